@@ -1,0 +1,22 @@
+#include <ringlet/core/backend.hpp>
+
+#include <utility>
+
+#include <ringlet/core/error.hpp>
+
+namespace ringlet {
+namespace {
+
+Backend* current = nullptr;
+
+}  // namespace
+
+Backend& backend() {
+  if (current == nullptr) fail("there is no device yet: make tensors and models inside ringlet::launch");
+  return *current;
+}
+
+BackendScope::BackendScope(Backend& chosen) : previous_(std::exchange(current, &chosen)) {}
+BackendScope::~BackendScope() { current = previous_; }
+
+}  // namespace ringlet

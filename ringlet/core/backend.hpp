@@ -1,0 +1,160 @@
+// What a device provides: memory, streams and kernels. Ops check the arguments; kernels trust them.
+//
+// For every kernel:
+// - It is queued on the compute stream, overwrites its outputs, and gives the same bytes each time.
+// - Any count of rows or elements may be 0. A sum over nothing is 0.
+// - Pointers are aligned to their element only.
+// - NaN in gives NaN out, through ReLU and max pooling too.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <functional>
+#include <memory>
+#include <string>
+
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/core/stream.hpp>
+
+namespace ringlet {
+
+struct BackendOptions {
+  int gpu = 0;      // among the visible ones
+  int threads = 1;  // of the CPU kernels
+  Kernels kernels = Kernels::own;
+  Precision precision = Precision::fp32;
+  bool sim_checks = false;  // the simulator examines every load and store
+};
+
+class Backend {
+ public:
+  virtual ~Backend() = default;
+
+  virtual Device device() const = 0;
+  // The processor and the kernels in use, for people to read.
+  virtual std::string description() const = 0;
+
+  // ---- Memory. It is 64-byte aligned and cached. Reuse is safe in the order of the compute stream.
+  virtual void* allocate(size_t bytes) = 0;
+  virtual void release(void* memory) = 0;
+  // Returns cached memory to the system.
+  virtual void trim() = 0;
+  virtual size_t available_bytes() = 0;
+  // Host memory that a stream can write to on its own.
+  virtual std::shared_ptr<void> allocate_pinned(size_t bytes) = 0;
+
+  // The caller may reuse `host` at once, and a steady series of uploads never waits for the device.
+  virtual void upload(void* device, const void* host, size_t bytes) = 0;
+  // Blocks until the bytes have arrived.
+  virtual void download(void* host, const void* device, size_t bytes) = 0;
+  // Only queues the copy.
+  virtual void download_later(void* pinned, const void* device, size_t bytes) = 0;
+  virtual void copy(void* to, const void* from, size_t bytes) = 0;
+
+  // ---- Streams
+  virtual Stream& compute_stream() = 0;
+  virtual Stream& communication_stream() = 0;
+  virtual std::unique_ptr<Event> make_event() = 0;
+  // Records what `work` queues, without running it. `work` may not upload, download or wait. Not on the CPU.
+  virtual std::unique_ptr<Graph> capture(const std::function<void()>& work) = 0;
+
+  // ---- Elementwise. An output may be one of the inputs.
+  virtual void fill(float* out, int64_t count, float value) = 0;
+  virtual void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) = 0;
+  // out = x · scale + shift
+  virtual void affine(const float* x, float scale, float shift, float* out, int64_t count) = 0;
+  // out = x · *factor · scale, where a null `x` stands for ones
+  virtual void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) = 0;
+  virtual void activate(Activation activation, const float* x, float* y, int64_t count) = 0;
+  // `saved` is the input for gelu and the output for the others.
+  virtual void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
+                                 int64_t count) = 0;
+  // y = dropout(x) + residual, which is optional. Rows are [pixels, channels]; i = channel · pixels + pixel.
+  virtual void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
+                       int64_t pixels, int64_t channels) = 0;
+
+  // ---- Reductions
+  virtual void sum(const float* x, int64_t count, float scale, float* out) = 0;
+  virtual void sum_of_squares(const float* x, int64_t count, float scale, float* out) = 0;
+  // The backward pass of a fused bias and ReLU. With `relu_output`, dz = dy where that is positive and 0
+  // elsewhere (dz may be dy); without it, dz is not written and stands for dy. The optional dbias sums dz's rows.
+  virtual void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
+                             int64_t columns) = 0;
+
+  // ---- Moving data
+  // [batch, rows, columns] to [batch, columns, rows]
+  virtual void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) = 0;
+  virtual void gather_batch(const GatherBatch& args) = 0;
+  // y[r] = table[ids[r]]. An id outside the table gives a row of NaN, and backward passes over it.
+  virtual void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
+                         float* y) = 0;
+  virtual void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids,
+                                  int64_t rows, const float* dy) = 0;
+
+  // ---- Products
+  virtual void gemm(const Gemm& args) = 0;
+  // `bias` is optional, and `activation` is none or relu.
+  virtual void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
+                    Activation activation, float* y) = 0;
+  virtual void conv_backward_data(const ConvShape& shape, const float* dy, const float* weight, float* dx) = 0;
+  virtual void conv_backward_weight(const ConvShape& shape, const float* x, const float* dy,
+                                    float* dweight) = 0;
+
+  // ---- Pooling
+  // `winners`, optional and shaped like y, gets row · kernel_w + column of each window's first maximum.
+  virtual void max_pool(const PoolShape& shape, const float* x, float* y, uint8_t* winners) = 0;
+  virtual void max_pool_backward(const PoolShape& shape, const float* dy, const uint8_t* winners,
+                                 float* dx) = 0;
+  // Padding counts as zeros.
+  virtual void average_pool(const PoolShape& shape, const float* x, float* y) = 0;
+  virtual void average_pool_backward(const PoolShape& shape, const float* dy, float* dx) = 0;
+
+  // ---- Normalization
+  // moments = each channel's mean, then each biased variance, then `rows`. All are 0 when there are no rows.
+  // The variance stays accurate when the mean is far larger than the deviation.
+  virtual void channel_moments(const float* x, int64_t rows, int channels, float* moments) = 0;
+  virtual void merge_moments(const MergeMoments& args) = 0;
+  virtual void batch_norm(const BatchNorm& args) = 0;
+  // With dz = dy masked by the activation: sums = each channel's Σ dz, then each Σ dz · x̂.
+  virtual void batch_norm_sums(const BatchNorm& args, const float* dy, float* sums) = 0;
+  // dx = weight / deviation · (dz - (Σ dz + x̂ · Σ dz · x̂) / *count), and the optional dresidual = dz.
+  // With null `sums` and `count` the statistics are constants, and dx = weight / deviation · dz.
+  virtual void batch_norm_backward(const BatchNorm& args, const float* dy, const float* sums,
+                                   const float* count, float* dx, float* dresidual) = 0;
+  virtual void layer_norm(const LayerNorm& args, float* y) = 0;
+  // Each of the three outputs is optional.
+  virtual void layer_norm_backward(const LayerNorm& args, const float* dy, float* dx, float* dweight,
+                                   float* dbias) = 0;
+
+  // ---- Attention. Neither pass stores a sequence's square of scores.
+  virtual void attention(const Attention& args) = 0;
+  virtual void attention_backward(const Attention& args, const float* dout, float* dqkv) = 0;
+
+  // ---- Losses and scores
+  virtual void cross_entropy(const CrossEntropy& args) = 0;
+  // hits = how many rows have their target first, and among the first five. A tie goes to the lower class.
+  // A row that holds a NaN, or whose target is out of range, is a miss.
+  virtual void count_hits(const float* logits, const int32_t* targets, int64_t rows, int64_t classes,
+                          float* hits) = 0;
+
+  // ---- Optimizers, with PyTorch's formulas
+  virtual void sgd(const SgdUpdate& args) = 0;
+  virtual void adam(const AdamUpdate& args) = 0;
+};
+
+// The backend on which tensors are made and ops run. A process has one at a time; `launch` sets it.
+Backend& backend();
+
+// Makes `chosen` the process's backend for as long as the scope lives. Tensors may not outlive their backend.
+class BackendScope {
+ public:
+  explicit BackendScope(Backend& chosen);
+  ~BackendScope();
+  BackendScope(const BackendScope&) = delete;
+  BackendScope& operator=(const BackendScope&) = delete;
+
+ private:
+  Backend* previous_;
+};
+
+}  // namespace ringlet

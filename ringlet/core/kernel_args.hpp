@@ -1,0 +1,159 @@
+// The arguments of the Backend's larger kernels. They are plain structs, which a CUDA kernel can take by value.
+// Every pointer is to device memory. Images are [n, h, w, c] and filters [out, h, w, in / groups].
+#pragma once
+
+#include <cstdint>
+
+#include <ringlet/core/options.hpp>
+
+namespace ringlet {
+
+enum class Arithmetic { add, subtract, multiply, divide };
+
+// c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense. With k = 0 the product is 0.
+struct Gemm {
+  int64_t m = 0, n = 0, k = 0;
+  const float* a = nullptr;  // [m, k], or [k, m] if transposed
+  bool transpose_a = false;
+  const float* b = nullptr;  // [k, n], or [n, k] if transposed
+  bool transpose_b = false;
+  float* c = nullptr;
+  const float* bias = nullptr;  // [n], optional
+  Activation activation = Activation::none;
+  const float* addend = nullptr;  // [m, n], optional; it may be `c` itself when there is no activation
+};
+
+// A window that slides over a batch of images.
+struct Window {
+  int batch = 0;
+  int in_h = 0, in_w = 0;
+  int out_h = 0, out_w = 0;
+  int kernel_h = 0, kernel_w = 0;
+  int stride = 1, padding = 0;
+};
+
+struct ConvShape : Window {
+  int in_channels = 0, out_channels = 0, groups = 1;
+};
+
+struct PoolShape : Window {
+  int channels = 0;
+};
+
+// Each row's loss is logsumexp(row) - row[target]. A target outside [0, classes) gives NaN, not a stray read.
+struct CrossEntropy {
+  int64_t rows = 0, classes = 0;
+  const float* logits = nullptr;
+  const int32_t* targets = nullptr;
+  float* losses = nullptr;    // [rows], not scaled
+  float* gradient = nullptr;  // optional: scale · (softmax - one-hot); it may be `logits` itself
+  float scale = 1;
+};
+
+// Joins the moments of `parts` shares of a batch, each laid out as `channel_moments` writes it.
+struct MergeMoments {
+  int parts = 1, channels = 0;
+  const float* moments = nullptr;  // [parts, 2 · channels + 1]
+  float* merged = nullptr;         // [2 · channels + 1], the same layout
+  // They move by `momentum` toward the mean and the unbiased variance, unless the total count is below 2.
+  float* running_mean = nullptr;
+  float* running_variance = nullptr;
+  int64_t* batches_tracked = nullptr;  // goes up by one
+  float momentum = 0.1F;
+};
+
+// y = activation(x̂ · weight + bias + residual), where x̂ = (x - mean) / sqrt(variance + epsilon).
+struct BatchNorm {
+  int64_t rows = 0;
+  int channels = 0;
+  const float* x = nullptr;  // [rows, channels]
+  const float* mean = nullptr;
+  const float* variance = nullptr;
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 1e-5F;
+  const float* residual = nullptr;           // optional; backward only asks whether it is null
+  Activation activation = Activation::none;  // none or relu
+  float* y = nullptr;                        // backward reads it only with relu
+};
+
+// y = x̂ · weight + bias, with the mean and variance of each row.
+struct LayerNorm {
+  int64_t rows = 0;
+  int width = 0;
+  const float* x = nullptr;
+  const float* weight = nullptr;
+  const float* bias = nullptr;
+  float epsilon = 1e-5F;
+  float* mean = nullptr;               // [rows]; forward writes it and backward reads it
+  float* inverse_deviation = nullptr;  // [rows]; likewise
+};
+
+// Element i of row r is kept, and multiplied by `scale`, if draw(draw(keys[r], salt), i) >= threshold.
+struct DropoutMask {
+  const uint32_t* keys = nullptr;  // null: no dropout
+  uint32_t salt = 0;
+  uint32_t threshold = 0;
+  float scale = 1;
+};
+
+// Causal attention over sequences that lie end to end, with scores scaled by 1 / sqrt(head_size).
+struct Attention {
+  int64_t tokens = 0;
+  int sequences = 0, longest = 0;
+  int heads = 0, head_size = 0;     // head_size is at most 128
+  const int32_t* starts = nullptr;  // [sequences + 1]: the first token of each sequence, then `tokens`
+  const float* qkv = nullptr;       // [tokens, 3, heads, head_size]
+  float* out = nullptr;             // [tokens, heads, head_size]; forward writes it and backward reads it
+  float* log_sum_exp = nullptr;     // [tokens, heads]; likewise
+  // On the probabilities. The row is the query token, and i = key's position in its sequence · heads + head.
+  DropoutMask dropout;
+};
+
+// One sample of a batch.
+struct Pick {
+  int32_t index;  // its place in `pixels`
+  int32_t label;
+  uint32_t key;  // of its random numbers
+};
+
+// inputs[r] = pixels[picks[r].index] · scale[channel] + shift[channel], with each pick's label and key.
+struct GatherBatch {
+  int64_t rows = 0, sample_size = 0;
+  int channels = 1;  // at most 4; the innermost dimension of a sample
+  const uint8_t* pixels = nullptr;
+  const Pick* picks = nullptr;
+  float scale[4] = {}, shift[4] = {};
+  float* inputs = nullptr;
+  int32_t* targets = nullptr;
+  uint32_t* keys = nullptr;
+};
+
+// What all optimizers share. Values that change between steps are in device memory, so a graph can replay them.
+struct Update {
+  int64_t count = 0;
+  float* weights = nullptr;
+  const float* gradients = nullptr;
+  const float* lr = nullptr;
+  const float* loss = nullptr;  // optional: when it is not finite, nothing changes
+  // Optional: the gradients are first scaled by min(1, max_norm / (sqrt(*squared_norm) + 1e-6)).
+  const float* squared_norm = nullptr;
+  float max_norm = 0;
+  float weight_decay = 0;
+};
+
+struct SgdUpdate : Update {
+  float momentum = 0;
+  float* velocity = nullptr;  // starts as zeros; null without momentum
+};
+
+struct AdamUpdate : Update {
+  double beta1 = 0.9, beta2 = 0.999;  // doubles, since 1 - beta2 loses four digits in a float
+  float epsilon = 1e-8F;
+  bool decoupled_decay = false;  // AdamW
+  const float* step = nullptr;   // counts from 1
+  float* mean = nullptr;
+  float* mean_square = nullptr;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,17 @@
+// Choices that both users and kernels name.
+#pragma once
+
+namespace ringlet {
+
+// `gelu` is the tanh approximation, as in GPT-2.
+enum class Activation { none, relu, gelu, sigmoid };
+
+enum class Device { cpu, cuda, sim };
+
+// Hand-written kernels, or cuBLAS and cuDNN (Eigen on the CPU).
+enum class Kernels { own, vendor };
+
+// The precision of the operands of products. Sums and weights are always fp32.
+enum class Precision { fp32, tf32, bf16 };
+
+}  // namespace ringlet
