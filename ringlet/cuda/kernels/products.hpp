@@ -1,0 +1,21 @@
+// Matrix products, convolutions and cross-entropy, as the Backend calls them.
+// Each picks a rung of its ladder (ladders.hpp) by shape, precision and architecture.
+#pragma once
+
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/cuda/context.hpp>
+
+namespace ringlet::RINGLET_GPU {
+
+void gemm(const Context& context, const Gemm& args);
+
+void conv(const Context& context, const ConvShape& shape, const float* x, const float* weight,
+          const float* bias, Activation activation, float* y);
+void conv_backward_data(const Context& context, const ConvShape& shape, const float* dy, const float* weight,
+                        float* dx);
+void conv_backward_weight(const Context& context, const ConvShape& shape, const float* x, const float* dy,
+                          float* dweight);
+
+void cross_entropy(const Context& context, const CrossEntropy& args);
+
+}  // namespace ringlet::RINGLET_GPU
