@@ -1,0 +1,117 @@
+// What many kernels share: rounding of sizes, sums over a warp or a block, and the activation functions.
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include <ringlet/core/options.hpp>
+#include <ringlet/cuda/runtime.hpp>
+
+namespace ringlet::RINGLET_GPU {
+
+inline constexpr int kWarpSize = 32;
+inline constexpr unsigned kAllLanes = 0xffffffffU;
+
+template <class Count, class Unit>
+__host__ __device__ constexpr auto ceil_div(Count count, Unit unit) {
+  return (count + unit - 1) / unit;
+}
+
+// Whether each pointer may be read as float4. A null pointer passes.
+template <class... Element>
+__host__ __device__ bool aligned_to_16(const Element*... pointers) {
+  return (reinterpret_cast<uintptr_t>(pointers) | ...) % 16 == 0;
+}
+
+// ---- Reductions. Every thread gets the result, and the fixed order makes it the same on every run.
+
+struct Plus {
+  static constexpr float kIdentity = 0;
+  __device__ float operator()(float a, float b) const { return a + b; }
+};
+
+// It passes over NaN, as fmaxf does.
+struct Larger {
+  static constexpr float kIdentity = -INFINITY;
+  __device__ float operator()(float a, float b) const { return fmaxf(a, b); }
+};
+
+// All 32 lanes must call it. Each aligned group of `lanes` lanes, a power of two, gets its own result.
+template <class Combine>
+__device__ __forceinline__ float warp_reduce(float value, Combine combine, int lanes = kWarpSize) {
+  for (int distance = lanes / 2; distance > 0; distance /= 2) {
+    value = combine(value, __shfl_xor_sync(kAllLanes, value, distance));
+  }
+  return value;
+}
+
+// All threads of a one-dimensional block of whole warps must call it. It may be called again at once.
+template <class Combine>
+__device__ __forceinline__ float block_reduce(float value, Combine combine) {
+  __shared__ float of_warp[kWarpSize];
+  value = warp_reduce(value, combine);
+  if (threadIdx.x % kWarpSize == 0) of_warp[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  float result = Combine::kIdentity;
+  for (unsigned warp = 0; warp < blockDim.x / kWarpSize; ++warp) result = combine(result, of_warp[warp]);
+  __syncthreads();
+  return result;
+}
+
+__device__ __forceinline__ float warp_sum(float value, int lanes = kWarpSize) {
+  return warp_reduce(value, Plus{}, lanes);
+}
+__device__ __forceinline__ float warp_max(float value, int lanes = kWarpSize) {
+  return warp_reduce(value, Larger{}, lanes);
+}
+__device__ __forceinline__ float block_sum(float value) { return block_reduce(value, Plus{}); }
+__device__ __forceinline__ float block_max(float value) { return block_reduce(value, Larger{}); }
+
+// ---- Activations
+
+// Unlike fmaxf(x, 0), it keeps a NaN.
+__device__ __forceinline__ float relu(float x) { return x <= 0 ? 0.0F : x; }
+
+__device__ __forceinline__ float relu_backward(float output, float dy) { return output > 0 ? dy : 0.0F; }
+
+__device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
+
+// GELU is x · (1 + tanh(u)) / 2, with u = √(2/π) · (x + 0.044715 x³). That equals x · sigmoid(2u), which
+// costs one exponential and loses no digits where tanh(u) is near -1.
+inline constexpr float kGeluLinear = 2 * 0.7978845608028654F;
+inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
+
+__device__ __forceinline__ float gelu_gate(float x) {
+  return sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
+}
+
+__device__ __forceinline__ float activated(Activation activation, float x) {
+  switch (activation) {
+    case Activation::relu:
+      return relu(x);
+    case Activation::gelu:
+      return x * gelu_gate(x);
+    case Activation::sigmoid:
+      return sigmoid(x);
+    default:
+      return x;
+  }
+}
+
+// `saved` is the input for gelu and the output for the others.
+__device__ __forceinline__ float activation_gradient(Activation activation, float saved, float dy) {
+  switch (activation) {
+    case Activation::relu:
+      return relu_backward(saved, dy);
+    case Activation::gelu: {
+      const float gate = gelu_gate(saved);
+      return dy * (gate + saved * gate * (1 - gate) * (kGeluLinear + 3 * kGeluCubic * saved * saved));
+    }
+    case Activation::sigmoid:
+      return dy * saved * (1 - saved);
+    default:
+      return dy;
+  }
+}
+
+}  // namespace ringlet::RINGLET_GPU
