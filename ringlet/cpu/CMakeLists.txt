@@ -1,0 +1,15 @@
+find_package(OpenMP REQUIRED COMPONENTS CXX)
+find_package(Eigen3 REQUIRED NO_MODULE)
+find_package(hwy REQUIRED)
+
+ringlet_library(cpu SOURCES *.cpp */*.cpp LINK ringlet_core)
+target_link_libraries(ringlet_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX Eigen3::Eigen)
+
+# Each kernel is compiled once for each instruction set, and chosen when the program runs.
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  target_compile_definitions(
+    ringlet_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS|HWY_EMU128|HWY_SCALAR))")
+else()
+  # Register tiles are arrays of vectors, which the sizeless vectors of SVE cannot form. That leaves NEON.
+  target_compile_definitions(ringlet_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
+endif()
