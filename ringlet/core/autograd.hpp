@@ -1,0 +1,44 @@
+// Eager reverse-mode differentiation. An op computes its result, then records a closure that passes the
+// result's gradient on to its inputs:
+//
+//   record("square", y, {x}, [x](const Tensor& dy) {
+//     add_gradient(x, [&](const Tensor& dx) { /* overwrite dx with 2 · x · dy */ });
+//   });
+#pragma once
+
+#include <functional>
+#include <initializer_list>
+
+#include <ringlet/core/tensor.hpp>
+
+namespace ringlet {
+
+// While one lives, ops record nothing.
+class NoGrad {
+ public:
+  NoGrad();
+  ~NoGrad();
+  NoGrad(const NoGrad&) = delete;
+  NoGrad& operator=(const NoGrad&) = delete;
+
+ private:
+  bool was_recording_;
+};
+
+// Whether an op on these inputs needs a backward pass. Undefined tensors are passed over.
+bool needs_backward(std::initializer_list<Tensor> inputs);
+
+// Does nothing unless `needs_backward(inputs)`. A closure that needs the result must capture `result.detach()`,
+// or the result would keep itself alive. It must not write to the gradient that it is given.
+void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
+            std::function<void(const Tensor& gradient)> backward);
+
+// For backward closures. Both do nothing if `input` needs no gradient.
+// `write` overwrites the tensor that it is given; a parameter's first contribution lands straight in its bucket.
+void add_gradient(const Tensor& input, const std::function<void(const Tensor& destination)>& write);
+void add_gradient(const Tensor& input, const Tensor& gradient);
+
+// The stream on which ops run: a cudaStream_t, or null on the CPU.
+void* current_stream();
+
+}  // namespace ringlet

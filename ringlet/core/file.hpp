@@ -1,0 +1,58 @@
+// Reading and writing files, with errors that name the file and the cause.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <span>
+#include <string>
+#include <string_view>
+
+namespace ringlet {
+
+// Its errors are InputErrors. Several threads may read at once.
+class InputFile {
+ public:
+  explicit InputFile(std::string path);
+  ~InputFile();
+  InputFile(const InputFile&) = delete;
+  InputFile& operator=(const InputFile&) = delete;
+
+  const std::string& path() const { return path_; }
+  uint64_t size() const { return size_; }
+  void read(uint64_t offset, std::span<std::byte> into) const;
+  // At most `most` bytes from the start.
+  std::string head(uint64_t most) const;
+
+ private:
+  std::string path_;
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+std::string read_file(const std::string& path);
+
+// What a file that begins with `head` seems to be: "empty", "an HTML page", "a Git LFS pointer ...", and so on.
+std::string describe_content(std::string_view head);
+
+// Replaces `path` at `commit`, and only then: a kill or a full disk leaves the old file whole.
+class AtomicFile {
+ public:
+  explicit AtomicFile(std::string path);
+  ~AtomicFile();
+  AtomicFile(const AtomicFile&) = delete;
+  AtomicFile& operator=(const AtomicFile&) = delete;
+
+  void write(std::string_view bytes);
+  // Changes bytes that were written before.
+  void overwrite(uint64_t offset, std::string_view bytes);
+  void commit();
+
+ private:
+  std::string path_, partial_path_;
+  int descriptor_;
+  uint64_t size_ = 0;
+};
+
+void write_file(const std::string& path, std::string_view content);
+
+}  // namespace ringlet

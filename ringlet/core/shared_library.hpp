@@ -1,0 +1,28 @@
+// Opens an NVIDIA library on first use: linking them would cost every process 70 ms and 200 MiB.
+#pragma once
+
+#include <string>
+
+namespace ringlet {
+
+// The library stays loaded until the process ends.
+class SharedLibrary {
+ public:
+  // Looks where the loader does, then in the CUDA toolkit, then in the wheels that pip or conda installed.
+  // Throws an Error that lists where it looked and ends with `remedy`.
+  SharedLibrary(const std::string& file_name, const std::string& remedy);
+
+  // Throws an Error if the library has no such function.
+  template <class Function>
+  Function* function(const char* name) const {
+    return reinterpret_cast<Function*>(symbol(name));
+  }
+
+ private:
+  void* symbol(const char* name) const;
+
+  std::string file_name_;
+  void* handle_ = nullptr;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,57 @@
+// Deals an epoch's samples to steps and ranks.
+//
+// An epoch is one permutation, from (seed, epoch). A step takes its next ranks × batch × accumulation entries, and
+// rank r takes entries r, r + ranks, and so on. Nothing is padded or dropped, so a rank may get no sample at all.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include <ringlet/core/process_group.hpp>
+
+namespace ringlet {
+
+struct SamplerOptions {
+  int64_t batch_size = 32;  // per rank
+  int grad_accum = 1;       // batches to a step
+  bool shuffle = true;
+  uint64_t seed = 0;
+};
+
+// Where a batch stands in its epoch. It is the same on every rank.
+struct BatchPlace {
+  int64_t global_count = 0;  // what the loss is divided by: the samples of the whole step, on all ranks
+  int64_t step_end = 0;      // the epoch's position once the step is done
+  bool ends_step = true;
+  bool full = false;  // every rank has `batch_size` samples
+};
+
+class Sampler {
+ public:
+  struct Draw {
+    BatchPlace place;
+    std::vector<int32_t> samples;           // this rank's
+    std::span<const int32_t> step_samples;  // the whole step's; valid until the next `seek`
+  };
+
+  Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerOptions& options);
+
+  // The next batch starts a step at `position` in `epoch`.
+  void seek(int64_t epoch, int64_t position = 0);
+  // Empty at the end of the epoch. Every rank gets the same number of batches.
+  std::optional<Draw> next();
+  // The key of a sample's random numbers in this epoch, whichever rank holds it.
+  uint32_t key_of(int32_t sample) const;
+
+ private:
+  int64_t sample_count_;
+  int rank_, ranks_;
+  SamplerOptions options_;
+  std::vector<int32_t> order_;
+  uint32_t epoch_key_ = 0;
+  int64_t step_start_ = 0, position_ = 0;
+};
+
+}  // namespace ringlet

@@ -1,0 +1,24 @@
+// The training loop that every program shares.
+#pragma once
+
+#include <string>
+
+#include <ringlet/train/settings.hpp>
+#include <ringlet/train/task.hpp>
+#include <ringlet/train/world.hpp>
+
+namespace ringlet {
+
+struct TrainResult {
+  int64_t steps = 0;
+  double train_seconds = 0;
+};
+
+// Trains, evaluates, logs and saves as `settings` say; with --eval it only evaluates. `flags` are recorded in
+// run.json and compared between the ranks. Seed `default_random` before making the task's model.
+TrainResult train(World& world, Task& task, const TrainSettings& settings, const Flags& flags);
+
+// Whether `path` is a checkpoint, as opposed to bare weights.
+bool is_checkpoint(const std::string& path);
+
+}  // namespace ringlet

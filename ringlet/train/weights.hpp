@@ -1,0 +1,23 @@
+// Puts a file's weights into a model, and back.
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include <ringlet/train/tensor_file.hpp>
+
+namespace ringlet {
+
+struct LoadOptions {
+  // A layer that keeps its fresh weights when the file's has another number of outputs. Empty: none may.
+  std::string replaceable_head;
+};
+
+// Keys may stand under `module.`, `_orig_mod.`, `state_dict.`, `model.` or `transformer.`. Any other mismatch
+// throws an InputError that names the key and both shapes, before anything has changed.
+// Returns notices for the user.
+std::vector<std::string> load_weights(Module& model, const TensorFile& file, const LoadOptions& options = {});
+
+void save_weights(const Module& model, const std::string& path, const Metadata& metadata = {});
+
+}  // namespace ringlet

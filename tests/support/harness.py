@@ -1,0 +1,95 @@
+"""What the tests that run Ringlet's programs share. Standard library only."""
+
+import json
+import os
+import random
+import struct
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parents[2]
+BUILD = Path(os.environ.get("RINGLET_BUILD", ROOT / "build"))
+
+
+def program(name):
+    path = BUILD / "bin" / name
+    if not path.exists():
+        pytest.skip(f"{name} is not part of this build")
+    return str(path)
+
+
+def environment(**extra):
+    """The caller's environment, with `extra` added."""
+    return {**os.environ, **{name: str(value) for name, value in extra.items()}}
+
+
+def command(name, *flags):
+    """The command line, and on the simulator the setting that puts doubles in place of NVIDIA's libraries."""
+    words = [program(name), *map(str, flags)]
+    doubles = {"LD_LIBRARY_PATH": BUILD / "doubles"} if "sim" in words else {}
+    return words, doubles
+
+
+def start(name, *flags, env=None, **options):
+    words, doubles = command(name, *flags)
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True, **options}
+    return subprocess.Popen(words, env=environment(**{**doubles, **(env or {})}), **options)
+
+
+def finish(process, status=0, timeout=300):
+    """Waits for a started program and checks its exit status, unless that is None."""
+    try:
+        stdout, stderr = process.communicate(timeout=timeout)
+    except subprocess.TimeoutExpired:
+        process.kill()
+        raise
+    assert status is None or process.returncode == status, f"{process.args}\n{stdout}\n{stderr}"
+    return subprocess.CompletedProcess(process.args, process.returncode, stdout, stderr)
+
+
+def run(name, *flags, status=0, timeout=300, **options):
+    return finish(start(name, *flags, **options), status, timeout)
+
+
+def wait_until(condition, timeout=60):
+    deadline = time.monotonic() + timeout
+    while not condition():
+        assert time.monotonic() < deadline, "the condition did not come true in time"
+        time.sleep(0.005)
+
+
+def events(folder, kind):
+    """The lines of one kind in a run's metrics.jsonl."""
+    lines = (Path(folder) / "metrics.jsonl").read_text().splitlines()
+    return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def shared_data(name):
+    """Real data that is not part of the project, from the folder that RINGLET_TEST_DATA names."""
+    folder = os.environ.get("RINGLET_TEST_DATA")
+    if not folder or not (Path(folder) / name).exists():
+        pytest.skip(f"RINGLET_TEST_DATA has no {name}")
+    return Path(folder) / name
+
+
+def idx_bytes(sizes, elements, type_code=8):
+    return bytes([0, 0, type_code, len(sizes)]) + struct.pack(f">{len(sizes)}I", *sizes) + elements
+
+
+def write_digits(folder, train=200, test=50, side=28, seed=0):
+    """Writes a learnable IDX set: noise, with a bright row that depends on the label."""
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    generator = random.Random(seed)
+    for prefix, count in (("train", train), ("t10k", test)):
+        labels = bytes(index % 10 if index < 10 else generator.randrange(10) for index in range(count))
+        pixels = bytearray(value // 2 for value in generator.randbytes(count * side * side))
+        for index, label in enumerate(labels):
+            row = (index * side + label * side // 10) * side
+            pixels[row : row + side] = b"\xff" * side
+        (folder / f"{prefix}-images-idx3-ubyte").write_bytes(idx_bytes([count, side, side], pixels))
+        (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(idx_bytes([count], labels))
+    return folder
