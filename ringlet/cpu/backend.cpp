@@ -1,0 +1,223 @@
+// The CPU Backend. Work runs as it is queued, so streams are empty and each method only calls its kernel.
+#include <ringlet/cpu/backend.hpp>
+
+#include <chrono>
+#include <cstring>
+#include <fstream>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/cpu/kernels/kernels.hpp>
+#include <ringlet/cpu/memory.hpp>
+#include <ringlet/cpu/products/products.hpp>
+
+namespace ringlet::cpu {
+namespace {
+
+class ImmediateStream final : public Stream {
+ public:
+  void wait_for(Stream& /*other*/) override {}
+  void synchronize() override {}
+  void* handle() override { return nullptr; }
+};
+
+class ClockEvent final : public Event {
+ public:
+  void record(Stream& /*stream*/) override { time_ = std::chrono::steady_clock::now(); }
+  void synchronize() override {}
+  double seconds_since(const Event& earlier) const override {
+    return std::chrono::duration<double>(time_ - static_cast<const ClockEvent&>(earlier).time_).count();
+  }
+
+ private:
+  std::chrono::steady_clock::time_point time_;
+};
+
+std::string processor_name() {
+  std::ifstream file("/proc/cpuinfo");
+  for (std::string line; std::getline(file, line);) {
+    const size_t colon = line.find(": ");
+    if (line.starts_with("model name") && colon != std::string::npos) return line.substr(colon + 2);
+  }
+  return "CPU";
+}
+
+class CpuBackend final : public Backend {
+ public:
+  explicit CpuBackend(const BackendOptions& options)
+      : context_{*this, options.threads}, vendor_gemm_(options.kernels == Kernels::vendor) {}
+
+  Device device() const override { return Device::cpu; }
+  std::string description() const override {
+    return fmt::format("{}, {} thread{}, {} kernels{}", processor_name(), context_.threads,
+                       context_.threads == 1 ? "" : "s", instruction_set(),
+                       vendor_gemm_ ? " and Eigen's GEMM" : "");
+  }
+
+  // ---- Memory
+  void* allocate(size_t bytes) override { return memory_.allocate(bytes); }
+  void release(void* memory) override { memory_.release(memory); }
+  void trim() override { memory_.trim(); }
+  size_t available_bytes() override { return system_memory().available; }
+  std::shared_ptr<void> allocate_pinned(size_t bytes) override {
+    static constexpr std::align_val_t kAlignment{64};
+    return {operator new(bytes, kAlignment), [](void* memory) { operator delete(memory, kAlignment); }};
+  }
+
+  void upload(void* device, const void* host, size_t bytes) override { copy(device, host, bytes); }
+  void download(void* host, const void* device, size_t bytes) override { copy(host, device, bytes); }
+  void download_later(void* pinned, const void* device, size_t bytes) override {
+    copy(pinned, device, bytes);
+  }
+  void copy(void* to, const void* from, size_t bytes) override {
+    if (bytes == 0 || to == from) return;
+    const auto total = static_cast<int64_t>(bytes);
+    const int parts = threads_for(context_, total / 4, 1);
+    parallel_parts(parts, [=](int part) {
+      const auto [begin, end] = share(total, part, parts);
+      std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
+                  end - begin);
+    });
+  }
+
+  // ---- Streams
+  Stream& compute_stream() override { return stream_; }
+  Stream& communication_stream() override { return stream_; }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<ClockEvent>(); }
+  std::unique_ptr<Graph> capture(const std::function<void()>& /*work*/) override {
+    fail("the cpu device cannot capture a graph");
+  }
+
+  // ---- Elementwise
+  void fill(float* out, int64_t count, float value) override { kernels::fill(context_, out, count, value); }
+  void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) override {
+    kernels::arithmetic(context_, op, a, b, out, count);
+  }
+  void affine(const float* x, float scale, float shift, float* out, int64_t count) override {
+    kernels::affine(context_, x, scale, shift, out, count);
+  }
+  void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) override {
+    kernels::scale_by(context_, x, factor, scale, out, count);
+  }
+  void activate(Activation activation, const float* x, float* y, int64_t count) override {
+    kernels::activate(context_, activation, x, y, count);
+  }
+  void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
+                         int64_t count) override {
+    kernels::activate_backward(context_, activation, saved, dy, dx, count);
+  }
+  void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
+               int64_t pixels, int64_t channels) override {
+    kernels::dropout(context_, mask, x, residual, y, rows, pixels, channels);
+  }
+
+  // ---- Reductions
+  void sum(const float* x, int64_t count, float scale, float* out) override {
+    kernels::sum(context_, x, count, scale, out);
+  }
+  void sum_of_squares(const float* x, int64_t count, float scale, float* out) override {
+    kernels::sum_of_squares(context_, x, count, scale, out);
+  }
+  void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
+                     int64_t columns) override {
+    kernels::bias_backward(context_, dy, relu_output, dz, dbias, rows, columns);
+  }
+
+  // ---- Moving data
+  void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) override {
+    kernels::transpose(context_, x, y, batch, rows, columns);
+  }
+  void gather_batch(const GatherBatch& args) override { kernels::gather_batch(context_, args); }
+  void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
+                 float* y) override {
+    kernels::embedding(context_, table, entries, width, ids, rows, y);
+  }
+  void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
+                          const float* dy) override {
+    kernels::embedding_backward(context_, dtable, entries, width, ids, rows, dy);
+  }
+
+  // ---- Products
+  void gemm(const Gemm& args) override { (vendor_gemm_ ? vendor_gemm : cpu::gemm)(context_, args); }
+  void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
+            Activation activation, float* y) override {
+    cpu::conv(context_, shape, x, weight, bias, activation, y);
+  }
+  void conv_backward_data(const ConvShape& shape, const float* dy, const float* weight, float* dx) override {
+    cpu::conv_backward_data(context_, shape, dy, weight, dx);
+  }
+  void conv_backward_weight(const ConvShape& shape, const float* x, const float* dy,
+                            float* dweight) override {
+    cpu::conv_backward_weight(context_, shape, x, dy, dweight);
+  }
+
+  // ---- Pooling
+  void max_pool(const PoolShape& shape, const float* x, float* y, uint8_t* winners) override {
+    kernels::max_pool(context_, shape, x, y, winners);
+  }
+  void max_pool_backward(const PoolShape& shape, const float* dy, const uint8_t* winners,
+                         float* dx) override {
+    kernels::max_pool_backward(context_, shape, dy, winners, dx);
+  }
+  void average_pool(const PoolShape& shape, const float* x, float* y) override {
+    kernels::average_pool(context_, shape, x, y);
+  }
+  void average_pool_backward(const PoolShape& shape, const float* dy, float* dx) override {
+    kernels::average_pool_backward(context_, shape, dy, dx);
+  }
+
+  // ---- Normalization
+  void channel_moments(const float* x, int64_t rows, int channels, float* moments) override {
+    kernels::channel_moments(context_, x, rows, channels, moments);
+  }
+  void merge_moments(const MergeMoments& args) override { kernels::merge_moments(context_, args); }
+  void batch_norm(const BatchNorm& args) override { kernels::batch_norm(context_, args); }
+  void batch_norm_sums(const BatchNorm& args, const float* dy, float* sums) override {
+    kernels::batch_norm_sums(context_, args, dy, sums);
+  }
+  void batch_norm_backward(const BatchNorm& args, const float* dy, const float* sums, const float* count,
+                           float* dx, float* dresidual) override {
+    kernels::batch_norm_backward(context_, args, dy, sums, count, dx, dresidual);
+  }
+  void layer_norm(const LayerNorm& args, float* y) override { kernels::layer_norm(context_, args, y); }
+  void layer_norm_backward(const LayerNorm& args, const float* dy, float* dx, float* dweight,
+                           float* dbias) override {
+    kernels::layer_norm_backward(context_, args, dy, dx, dweight, dbias);
+  }
+
+  // ---- Attention
+  void attention(const Attention& args) override { kernels::attention(context_, args); }
+  void attention_backward(const Attention& args, const float* dout, float* dqkv) override {
+    kernels::attention_backward(context_, args, dout, dqkv);
+  }
+
+  // ---- Losses and scores
+  void cross_entropy(const CrossEntropy& args) override { kernels::cross_entropy(context_, args); }
+  void count_hits(const float* logits, const int32_t* targets, int64_t rows, int64_t classes,
+                  float* hits) override {
+    kernels::count_hits(context_, logits, targets, rows, classes, hits);
+  }
+
+  // ---- Optimizers
+  void sgd(const SgdUpdate& args) override { kernels::sgd(context_, args); }
+  void adam(const AdamUpdate& args) override { kernels::adam(context_, args); }
+
+ private:
+  Memory memory_;
+  ImmediateStream stream_;
+  Context context_;
+  bool vendor_gemm_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
+  if (options.precision != Precision::fp32) {
+    fail<InputError>(
+        "the cpu device computes in fp32 only; --precision tf32 and bf16 need --device cuda or sim");
+  }
+  if (options.threads < 1)
+    fail<InputError>("the cpu device needs at least 1 thread, not {}", options.threads);
+  return std::make_unique<CpuBackend>(options);
+}
+
+}  // namespace ringlet::cpu

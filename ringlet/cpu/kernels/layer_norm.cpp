@@ -1,0 +1,96 @@
+// LayerNorm. A row stays in the L1 cache, so several passes over it cost one trip to memory.
+#define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/layer_norm.cpp"
+#include <hwy/foreach_target.h>
+
+#include <cmath>
+
+#include <ringlet/cpu/kernels/kernels.hpp>
+#include <ringlet/cpu/kernels/loops-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace ringlet::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int kWorkPerFloat = 5;
+
+template <class Term>
+HWY_INLINE float mean_over(int width, const Term& term) {
+  return static_cast<float>(sum_vectors(0, width, term) / width);
+}
+
+void layer_norm(const Context& context, const LayerNorm& shared_args, float* y) {
+  parallel_for(context, shared_args.rows, kWorkPerFloat * shared_args.width, [&](int64_t begin, int64_t end) {
+    const LayerNorm args = shared_args;
+    for (int64_t row = begin; row < end; ++row) {
+      const float* x = args.x + row * args.width;
+      float* out = y + row * args.width;
+      const float mean = mean_over(args.width, [=](int64_t i, auto lanes) { return lanes.load(x + i); });
+      const float variance = mean_over(args.width, [=](int64_t i, auto lanes) {
+        const Vec centred = lanes.load(x + i) - splat(mean);
+        return centred * centred;
+      });
+      const float inverse_deviation = 1 / std::sqrt(variance + args.epsilon);
+      args.mean[row] = mean;
+      args.inverse_deviation[row] = inverse_deviation;
+      for_each_vector(0, args.width, [&](int64_t i, auto lanes) {
+        const Vec normalized = (lanes.load(x + i) - splat(mean)) * splat(inverse_deviation);
+        lanes.store(hn::MulAdd(normalized, lanes.load(args.weight + i), lanes.load(args.bias + i)), out + i);
+      });
+    }
+  });
+}
+
+template <class Lanes>
+HWY_INLINE Vec normalized_at(const LayerNorm& args, int64_t row, int64_t column, Lanes lanes) {
+  const Vec x = lanes.load(args.x + row * args.width + column);
+  return (x - splat(args.mean[row])) * splat(args.inverse_deviation[row]);
+}
+
+void parameter_gradients(const Context& context, const LayerNorm& args, const float* dy, float* dweight,
+                         float* dbias) {
+  const auto terms = [=](int64_t row, int64_t column, auto lanes, Vec* sums) {
+    const Vec gradient = lanes.load(dy + row * args.width + column);
+    sums[0] = hn::MulAdd(gradient, normalized_at(args, row, column, lanes), sums[0]);
+    sums[1] += gradient;
+  };
+  sum_columns<2>(context, args.rows, args.width, 2, terms, [=](int64_t column, auto totals) {
+    if (dweight != nullptr) dweight[column] = static_cast<float>(totals[0]);
+    if (dbias != nullptr) dbias[column] = static_cast<float>(totals[1]);
+  });
+}
+
+// With g = dy · weight: dx = (g - mean(g) - x̂ · mean(g · x̂)) / deviation.
+void layer_norm_backward(const Context& context, const LayerNorm& shared_args, const float* dy, float* dx,
+                         float* dweight, float* dbias) {
+  if (dweight != nullptr || dbias != nullptr) parameter_gradients(context, shared_args, dy, dweight, dbias);
+  if (dx == nullptr) return;
+  parallel_for(context, shared_args.rows, kWorkPerFloat * shared_args.width, [&](int64_t begin, int64_t end) {
+    const LayerNorm args = shared_args;
+    for (int64_t row = begin; row < end; ++row) {
+      const float* gradient = dy + row * args.width;
+      float* out = dx + row * args.width;
+      const auto g = [&](int64_t i, auto lanes) {
+        return lanes.load(gradient + i) * lanes.load(args.weight + i);
+      };
+      const float intercept = mean_over(args.width, g);
+      const float slope = mean_over(args.width, [&](int64_t i, auto lanes) {
+        return g(i, lanes) * normalized_at(args, row, i, lanes);
+      });
+      for_each_vector(0, args.width, [&](int64_t i, auto lanes) {
+        const Vec fit = hn::MulAdd(normalized_at(args, row, i, lanes), splat(slope), splat(intercept));
+        lanes.store((g(i, lanes) - fit) * splat(args.inverse_deviation[row]), out + i);
+      });
+    }
+  });
+}
+
+}  // namespace
+}  // namespace ringlet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ringlet::cpu::kernels {
+RINGLET_EXPORT_KERNEL(layer_norm);
+RINGLET_EXPORT_KERNEL(layer_norm_backward);
+}  // namespace ringlet::cpu::kernels
+#endif

@@ -1,0 +1,107 @@
+// Cross-entropy with its gradient, and counting correct answers.
+#define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/losses.cpp"
+#include <hwy/foreach_target.h>
+
+#include <atomic>
+#include <cmath>
+#include <limits>
+
+#include <ringlet/cpu/kernels/kernels.hpp>
+#include <ringlet/cpu/kernels/loops-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace ringlet::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr float kInfinity = std::numeric_limits<float>::infinity();
+constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
+
+// It may pass over a NaN, which the sum of exponentials then finds.
+HWY_INLINE float largest(const float* x, int64_t count) {
+  Vec best = splat(-kInfinity);
+  for_each_vector(
+      0, count, [&](int64_t i, auto lanes) { best = lanes.select(hn::Max(best, lanes.load(x + i)), best); });
+  return max_of_lanes(best);
+}
+
+// Three passes, of which only the first goes to memory: even 50,257 logits fit in the L2 cache. The
+// exponentials wait in the gradient's place for their sum, so each is computed once.
+HWY_INLINE float row_loss(const float* logits, int64_t classes, int32_t target, float scale,
+                          float* gradient) {
+  if (target < 0 || target >= classes) {
+    if (gradient != nullptr) std::fill_n(gradient, classes, kNan);
+    return kNan;
+  }
+  const float shift = largest(logits, classes);
+  const float shifted_target = logits[target] - shift;
+  const auto sum = static_cast<float>(sum_vectors(0, classes, [=](int64_t i, auto lanes) {
+    const Vec weight = exp(lanes.load(logits + i) - splat(shift));
+    if (gradient != nullptr) lanes.store(weight, gradient + i);
+    return weight;
+  }));
+  if (gradient != nullptr) {
+    const float at_target = (gradient[target] / sum - 1) * scale;
+    const Vec factor = splat(scale / sum);
+    for_each_vector(0, classes, [=](int64_t i, auto lanes) {
+      lanes.store(lanes.load(gradient + i) * factor, gradient + i);
+    });
+    gradient[target] = at_target;
+  }
+  return std::log(sum) - shifted_target;
+}
+
+void cross_entropy(const Context& context, const CrossEntropy& args) {
+  parallel_for(context, args.rows, 6 * (args.classes + kLanes), [&](int64_t begin, int64_t end) {
+    for (int64_t row = begin; row < end; ++row) {
+      float* gradient = args.gradient != nullptr ? args.gradient + row * args.classes : nullptr;
+      args.losses[row] =
+          row_loss(args.logits + row * args.classes, args.classes, args.targets[row], args.scale, gradient);
+    }
+  });
+}
+
+// How many classes come before the target. A miss counts as coming last of all.
+HWY_INLINE int64_t place_of(int32_t target, const float* logits, int64_t classes) {
+  constexpr int64_t kMiss = std::numeric_limits<int64_t>::max();
+  if (target < 0 || target >= classes) return kMiss;
+  const Vec mark = splat(logits[target]);
+  int64_t ahead = 0;
+  bool has_nan = false;
+  for_each_vector(0, classes, [&](int64_t i, auto lanes) {
+    const Vec value = lanes.select(lanes.load(logits + i), splat(-kInfinity));
+    const Mask is_lower_class = hn::FirstN(kFloats, std::clamp<int64_t>(target - i, 0, kLanes));
+    ahead += hn::CountTrue(kFloats, hn::Or(value > mark, hn::And(value == mark, is_lower_class)));
+    has_nan |= !hn::AllFalse(kFloats, hn::IsNaN(value));
+  });
+  return has_nan ? kMiss : ahead;
+}
+
+void count_hits(const Context& context, const float* logits, const int32_t* targets, int64_t rows,
+                int64_t classes, float* hits) {
+  std::atomic<int64_t> top1 = 0;
+  std::atomic<int64_t> top5 = 0;
+  parallel_for(context, rows, classes + kLanes, [&](int64_t begin, int64_t end) {
+    int64_t first = 0;
+    int64_t among_five = 0;
+    for (int64_t row = begin; row < end; ++row) {
+      const int64_t place = place_of(targets[row], logits + row * classes, classes);
+      first += place == 0 ? 1 : 0;
+      among_five += place < 5 ? 1 : 0;
+    }
+    top1 += first;
+    top5 += among_five;
+  });
+  hits[0] = static_cast<float>(top1);
+  hits[1] = static_cast<float>(top5);
+}
+
+}  // namespace
+}  // namespace ringlet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ringlet::cpu::kernels {
+RINGLET_EXPORT_KERNEL(cross_entropy);
+RINGLET_EXPORT_KERNEL(count_hits);
+}  // namespace ringlet::cpu::kernels
+#endif

@@ -1,0 +1,80 @@
+// SGD and Adam. Clipping, decay and the update share one pass over the flat buffers.
+#define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/optimizers.cpp"
+#include <hwy/foreach_target.h>
+
+#include <cmath>
+
+#include <ringlet/cpu/kernels/kernels.hpp>
+#include <ringlet/cpu/kernels/loops-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace ringlet::cpu::HWY_NAMESPACE {
+namespace {
+
+bool is_skipped(const Update& update) {
+  return update.count == 0 || (update.loss != nullptr && !std::isfinite(*update.loss));
+}
+
+float clip_factor(const Update& update) {
+  if (update.squared_norm == nullptr) return 1;
+  const float factor = update.max_norm / (std::sqrt(*update.squared_norm) + 1e-6F);
+  return factor > 1 ? 1 : factor;  // a NaN stays, as in PyTorch
+}
+
+void sgd(const Context& context, const SgdUpdate& args) {
+  if (is_skipped(args)) return;
+  const float clip = clip_factor(args);
+  const float lr = *args.lr;
+  parallel_vectors(context, args.count, 3, [=](int64_t i, auto lanes) {
+    const Vec weight = lanes.load(args.weights + i);
+    Vec direction = lanes.load(args.gradients + i) * splat(clip);
+    if (args.weight_decay != 0) direction = hn::MulAdd(weight, splat(args.weight_decay), direction);
+    if (args.velocity != nullptr) {
+      direction = hn::MulAdd(lanes.load(args.velocity + i), splat(args.momentum), direction);
+      lanes.store(direction, args.velocity + i);
+    }
+    lanes.store(hn::NegMulAdd(direction, splat(lr), weight), args.weights + i);
+  });
+}
+
+void adam(const Context& context, const AdamUpdate& args) {
+  if (is_skipped(args)) return;
+  const float clip = clip_factor(args);
+  const double lr = *args.lr;
+  const auto step_size = static_cast<float>(lr / (1 - std::pow(args.beta1, *args.step)));
+  const auto root_correction = static_cast<float>(1 / std::sqrt(1 - std::pow(args.beta2, *args.step)));
+  const auto mean_rate = static_cast<float>(1 - args.beta1);
+  const auto square_rate = static_cast<float>(1 - args.beta2);
+  const auto square_keep = static_cast<float>(args.beta2);
+  // Adam decays through the gradient, and AdamW shrinks the weight itself.
+  const float coupled_decay = args.decoupled_decay ? 0 : args.weight_decay;
+  const auto weight_keep = static_cast<float>(args.decoupled_decay ? 1 - lr * args.weight_decay : 1);
+
+  parallel_vectors(context, args.count, 7, [=](int64_t i, auto lanes) {
+    const Vec weight = lanes.load(args.weights + i);
+    Vec gradient = lanes.load(args.gradients + i) * splat(clip);
+    if (coupled_decay != 0) gradient = hn::MulAdd(weight, splat(coupled_decay), gradient);
+
+    Vec mean = lanes.load(args.mean + i);
+    mean = hn::MulAdd(gradient - mean, splat(mean_rate), mean);
+    Vec mean_square = lanes.load(args.mean_square + i) * splat(square_keep);
+    mean_square = hn::MulAdd(gradient * splat(square_rate), gradient, mean_square);
+    lanes.store(mean, args.mean + i);
+    lanes.store(mean_square, args.mean_square + i);
+
+    const Vec denominator = hn::MulAdd(hn::Sqrt(mean_square), splat(root_correction), splat(args.epsilon));
+    lanes.store(hn::NegMulAdd(mean / denominator, splat(step_size), weight * splat(weight_keep)),
+                args.weights + i);
+  });
+}
+
+}  // namespace
+}  // namespace ringlet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ringlet::cpu::kernels {
+RINGLET_EXPORT_KERNEL(sgd);
+RINGLET_EXPORT_KERNEL(adam);
+}  // namespace ringlet::cpu::kernels
+#endif
