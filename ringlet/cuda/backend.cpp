@@ -1,0 +1,239 @@
+// The Backend of one GPU, real or simulated: it owns the streams and the memory, and hands each call to its
+// kernel.
+#include <functional>
+#include <optional>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/cuda/devices.hpp>
+#include <ringlet/cuda/graph.hpp>
+#include <ringlet/cuda/kernels/kernels.hpp>
+#include <ringlet/cuda/kernels/products.hpp>
+#include <ringlet/cuda/memory.hpp>
+#include <ringlet/cuda/streams.hpp>
+#include <ringlet/cuda/survey.hpp>
+#include <ringlet/cuda/uploads.hpp>
+#include <ringlet/cuda/vendor/vendor.hpp>
+
+namespace ringlet::RINGLET_GPU {
+namespace {
+
+class GpuBackend final : public Backend {
+ public:
+  GpuBackend(const Gpu& gpu, const BackendOptions& options)
+      : name_(gpu.name),
+        context_{native(compute_), *this, options.precision, gpu.multiprocessors, gpu.architecture} {
+    if (options.kernels == Kernels::vendor) {
+      vendor_.emplace(context_.stream, options.precision,
+                      Workspace{[this](size_t bytes) { return memory_.allocate(bytes); },
+                                [this](void* block) { memory_.release(block); }});
+    }
+  }
+
+  ~GpuBackend() override {
+    const Waiting waiting;
+    cudaStreamSynchronize(native(compute_));
+    cudaStreamSynchronize(native(communication_));
+    cudaGetLastError();  // nobody is left to read that work's results
+  }
+
+  Device device() const override { return kSimulated ? Device::sim : Device::cuda; }
+
+  std::string description() const override {
+    return fmt::format("{}, {}, {}", name_, vendor_ ? "cuBLAS and cuDNN" : "own kernels",
+                       precision_name(context_.precision));
+  }
+
+  // ---- Memory
+  void* allocate(size_t bytes) override { return memory_.allocate(bytes); }
+  void release(void* memory) override { memory_.release(memory); }
+  void trim() override { memory_.trim(); }
+  size_t available_bytes() override { return DeviceMemory::available_bytes(); }
+  std::shared_ptr<void> allocate_pinned(size_t bytes) override { return allocate_pinned_memory(bytes); }
+
+  void upload(void* device, const void* host, size_t bytes) override {
+    refuse_in_capture("an upload");
+    uploads_.upload(device, host, bytes);
+  }
+  void download(void* host, const void* device, size_t bytes) override {
+    refuse_in_capture("a download");
+    queue_copy(host, device, bytes, cudaMemcpyDeviceToHost);
+    compute_.synchronize();
+  }
+  void download_later(void* pinned, const void* device, size_t bytes) override {
+    queue_copy(pinned, device, bytes, cudaMemcpyDeviceToHost);
+  }
+  void copy(void* to, const void* from, size_t bytes) override {
+    if (to != from) queue_copy(to, from, bytes, cudaMemcpyDeviceToDevice);
+  }
+
+  // ---- Streams
+  Stream& compute_stream() override { return compute_; }
+  Stream& communication_stream() override { return communication_; }
+  std::unique_ptr<Event> make_event() override { return std::make_unique<GpuEvent>(cudaEventDefault); }
+  std::unique_ptr<Graph> capture(const std::function<void()>& work) override {
+    refuse_in_capture("another capture");
+    return capture_graph(compute_, communication_, memory_, work);
+  }
+
+  // ---- Elementwise
+  void fill(float* out, int64_t count, float value) override { queue(RINGLET_GPU::fill, out, count, value); }
+  void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) override {
+    queue(RINGLET_GPU::arithmetic, op, a, b, out, count);
+  }
+  void affine(const float* x, float scale, float shift, float* out, int64_t count) override {
+    queue(RINGLET_GPU::affine, x, scale, shift, out, count);
+  }
+  void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) override {
+    queue(RINGLET_GPU::scale_by, x, factor, scale, out, count);
+  }
+  void activate(Activation activation, const float* x, float* y, int64_t count) override {
+    queue(RINGLET_GPU::activate, activation, x, y, count);
+  }
+  void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
+                         int64_t count) override {
+    queue(RINGLET_GPU::activate_backward, activation, saved, dy, dx, count);
+  }
+  void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
+               int64_t pixels, int64_t channels) override {
+    queue(RINGLET_GPU::dropout, mask, x, residual, y, rows, pixels, channels);
+  }
+
+  // ---- Reductions
+  void sum(const float* x, int64_t count, float scale, float* out) override {
+    queue(RINGLET_GPU::sum, x, count, scale, out);
+  }
+  void sum_of_squares(const float* x, int64_t count, float scale, float* out) override {
+    queue(RINGLET_GPU::sum_of_squares, x, count, scale, out);
+  }
+  void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
+                     int64_t columns) override {
+    queue(RINGLET_GPU::bias_backward, dy, relu_output, dz, dbias, rows, columns);
+  }
+
+  // ---- Moving data
+  void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) override {
+    queue(RINGLET_GPU::transpose, x, y, batch, rows, columns);
+  }
+  void gather_batch(const GatherBatch& args) override { queue(RINGLET_GPU::gather_batch, args); }
+  void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
+                 float* y) override {
+    queue(RINGLET_GPU::embedding, table, entries, width, ids, rows, y);
+  }
+  void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
+                          const float* dy) override {
+    queue(RINGLET_GPU::embedding_backward, dtable, entries, width, ids, rows, dy);
+  }
+
+  // ---- Products
+  void gemm(const Gemm& args) override { multiply(RINGLET_GPU::gemm, &Vendor::gemm, args); }
+  void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
+            Activation activation, float* y) override {
+    multiply(RINGLET_GPU::conv, &Vendor::conv, shape, x, weight, bias, activation, y);
+  }
+  void conv_backward_data(const ConvShape& shape, const float* dy, const float* weight, float* dx) override {
+    multiply(RINGLET_GPU::conv_backward_data, &Vendor::conv_backward_data, shape, dy, weight, dx);
+  }
+  void conv_backward_weight(const ConvShape& shape, const float* x, const float* dy,
+                            float* dweight) override {
+    multiply(RINGLET_GPU::conv_backward_weight, &Vendor::conv_backward_weight, shape, x, dy, dweight);
+  }
+
+  // ---- Pooling
+  void max_pool(const PoolShape& shape, const float* x, float* y, uint8_t* winners) override {
+    queue(RINGLET_GPU::max_pool, shape, x, y, winners);
+  }
+  void max_pool_backward(const PoolShape& shape, const float* dy, const uint8_t* winners,
+                         float* dx) override {
+    queue(RINGLET_GPU::max_pool_backward, shape, dy, winners, dx);
+  }
+  void average_pool(const PoolShape& shape, const float* x, float* y) override {
+    queue(RINGLET_GPU::average_pool, shape, x, y);
+  }
+  void average_pool_backward(const PoolShape& shape, const float* dy, float* dx) override {
+    queue(RINGLET_GPU::average_pool_backward, shape, dy, dx);
+  }
+
+  // ---- Normalization
+  void channel_moments(const float* x, int64_t rows, int channels, float* moments) override {
+    queue(RINGLET_GPU::channel_moments, x, rows, channels, moments);
+  }
+  void merge_moments(const MergeMoments& args) override { queue(RINGLET_GPU::merge_moments, args); }
+  void batch_norm(const BatchNorm& args) override { queue(RINGLET_GPU::batch_norm, args); }
+  void batch_norm_sums(const BatchNorm& args, const float* dy, float* sums) override {
+    queue(RINGLET_GPU::batch_norm_sums, args, dy, sums);
+  }
+  void batch_norm_backward(const BatchNorm& args, const float* dy, const float* sums, const float* count,
+                           float* dx, float* dresidual) override {
+    queue(RINGLET_GPU::batch_norm_backward, args, dy, sums, count, dx, dresidual);
+  }
+  void layer_norm(const LayerNorm& args, float* y) override { queue(RINGLET_GPU::layer_norm, args, y); }
+  void layer_norm_backward(const LayerNorm& args, const float* dy, float* dx, float* dweight,
+                           float* dbias) override {
+    queue(RINGLET_GPU::layer_norm_backward, args, dy, dx, dweight, dbias);
+  }
+
+  // ---- Attention
+  void attention(const Attention& args) override { queue(RINGLET_GPU::attention, args); }
+  void attention_backward(const Attention& args, const float* dout, float* dqkv) override {
+    queue(RINGLET_GPU::attention_backward, args, dout, dqkv);
+  }
+
+  // ---- Losses and scores
+  void cross_entropy(const CrossEntropy& args) override { queue(RINGLET_GPU::cross_entropy, args); }
+  void count_hits(const float* logits, const int32_t* targets, int64_t rows, int64_t classes,
+                  float* hits) override {
+    queue(RINGLET_GPU::count_hits, logits, targets, rows, classes, hits);
+  }
+
+  // ---- Optimizers
+  void sgd(const SgdUpdate& args) override { queue(RINGLET_GPU::sgd, args); }
+  void adam(const AdamUpdate& args) override { queue(RINGLET_GPU::adam, args); }
+
+ private:
+  // Even queuing blocks once the driver's queue is full, as it will be behind a collective whose peer has
+  // stalled.
+  template <class Launcher, class... Args>
+  void queue(Launcher launcher, const Args&... args) {
+    const Waiting waiting;
+    launcher(context_, args...);
+  }
+
+  template <class Own, class Vendors, class... Args>
+  void multiply(Own own, Vendors vendors, const Args&... args) {
+    const Waiting waiting;
+    if (vendor_) {
+      std::invoke(vendors, *vendor_, args...);
+    } else {
+      own(context_, args...);
+    }
+  }
+
+  void queue_copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
+    if (bytes == 0) return;
+    const Waiting waiting;
+    check(cudaMemcpyAsync(to, from, bytes, kind, context_.stream), "copying GPU memory");
+  }
+
+  void refuse_in_capture(const char* what) const {
+    if (memory_.capturing()) fail("{} cannot be recorded in a CUDA graph", what);
+  }
+
+  std::string name_;
+  GpuStream compute_{GpuStream::Priority::normal};
+  // A collective's few blocks go ahead of backward's many, so the other ranks are not kept waiting.
+  GpuStream communication_{GpuStream::Priority::urgent};
+  DeviceMemory memory_{native(compute_)};
+  UploadRing uploads_{compute_};
+  Context context_;
+  std::optional<Vendor> vendor_;
+};
+
+}  // namespace
+
+std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
+  const Gpu gpu = open_gpu(options);
+  enable_checks(options.sim_checks);
+  return std::make_unique<GpuBackend>(gpu, options);
+}
+
+}  // namespace ringlet::RINGLET_GPU

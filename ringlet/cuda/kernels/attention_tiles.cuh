@@ -1,0 +1,133 @@
+// The two products that attention is made of, on tiles of tokens in shared memory.
+//
+// A block owns one tile of tokens of one head, and other tiles stream past it. Its threads form 16 teams of 8
+// lanes. A team has the rows `team`, `team + 16`, …; its lanes split the streamed tokens when they compute
+// scores, and the head's features when they weigh vectors. Every read of shared memory is 16 bytes wide and
+// feeds several sums.
+#pragma once
+
+#include <ringlet/cuda/kernels/spread.cuh>
+
+namespace ringlet::RINGLET_GPU {
+
+inline constexpr int kTeams = 16;
+inline constexpr int kTeamLanes = 8;
+inline constexpr int kAttentionThreads = kTeams * kTeamLanes;
+
+// One head's vectors for the tokens of one sequence, in global memory.
+template <class T>
+struct HeadVectors {
+  T* first;
+  int64_t stride;
+  int length, head_size;
+};
+
+// A head of fewer than `Features` features is padded with zeros.
+template <int Features>
+struct AttentionTiles {
+  // Backward holds four tiles of vectors, within the 48 KiB that a block gets on every GPU.
+  static constexpr int kTokens = Features <= 64 ? 32 : 16;
+  static constexpr int kRows = kTokens / kTeams;
+  static constexpr int kColumns = kTokens / kTeamLanes;
+  static constexpr int kPacks = Features / 4 / kTeamLanes;
+
+  // In shared memory. The padding moves each row to other banks than its neighbours'.
+  using Vectors = Pack<4>[kTokens][Features / 4 + 1];
+  using Weights = float[kTokens][kTokens + kTeamLanes];
+  // A thread's share, in registers.
+  using Scores = float[kRows][kColumns];
+  using Sums = Pack<4>[kRows][kPacks];
+
+  static __device__ int row(int i) { return threadIdx.x / kTeamLanes + i * kTeams; }
+  static __device__ int column(int j) { return threadIdx.x % kTeamLanes + j * kTeamLanes; }
+
+  // Zeros past the end of the sequence or of the head.
+  static __device__ Pack<4> read(const HeadVectors<const float>& from, int token, int pack) {
+    Pack<4> values{};
+    if (token >= from.length || 4 * pack >= from.head_size) return values;
+    const float* at = from.first + token * from.stride + 4 * pack;
+    if (packs_of_four(from.head_size, from.first)) return load_pack<4>(at);
+    for (int i = 0; i < 4; ++i) {
+      if (4 * pack + i < from.head_size) values[i] = at[i];
+    }
+    return values;
+  }
+
+  static __device__ void load(Vectors& tile, const HeadVectors<const float>& from, int first_token) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kPacks; ++j) tile[row(i)][column(j)] = read(from, first_token + row(i), column(j));
+    }
+  }
+
+  static __device__ void store(const HeadVectors<float>& to, int first_token, const Sums& sums) {
+#pragma unroll
+    for (int i = 0; i < kRows; ++i) {
+#pragma unroll
+      for (int j = 0; j < kPacks; ++j) {
+        const int token = first_token + row(i);
+        const int feature = 4 * column(j);
+        if (token >= to.length || feature >= to.head_size) continue;
+        float* at = to.first + token * to.stride + feature;
+        if (packs_of_four(to.head_size, to.first)) {
+          store_pack(at, sums[i][j]);
+          continue;
+        }
+        for (int k = 0; k < 4; ++k) {
+          if (feature + k < to.head_size) at[k] = sums[i][j][k];
+        }
+      }
+    }
+  }
+
+  // scores += own · streamedᵀ
+  static __device__ void add_scores(Scores& scores, const Vectors& own, const Vectors& streamed) {
+#pragma unroll 4
+    for (int pack = 0; pack < Features / 4; ++pack) {
+      Pack<4> left[kRows];
+      for (int i = 0; i < kRows; ++i) left[i] = own[row(i)][pack];
+#pragma unroll
+      for (int j = 0; j < kColumns; ++j) {
+        const Pack<4> right = streamed[column(j)][pack];
+        for (int i = 0; i < kRows; ++i) {
+          for (int k = 0; k < 4; ++k) scores[i][j] += left[i][k] * right[k];
+        }
+      }
+    }
+  }
+
+  // sums += weights · streamed. A team needs all the weights of its rows, so its lanes swap them through
+  // `exchange`.
+  static __device__ void add_weighted(Sums& sums, const Scores& weights, const Vectors& streamed,
+                                      Weights& exchange) {
+    for (int i = 0; i < kRows; ++i) {
+      for (int j = 0; j < kColumns; ++j) exchange[row(i)][column(j)] = weights[i][j];
+    }
+    __syncwarp();
+#pragma unroll 2
+    for (int token = 0; token < kTokens; token += 4) {
+      Pack<4> weight[kRows];
+      for (int i = 0; i < kRows; ++i) weight[i] = load_pack<4>(&exchange[row(i)][token]);
+#pragma unroll
+      for (int t = 0; t < 4; ++t) {
+#pragma unroll
+        for (int j = 0; j < kPacks; ++j) {
+          const Pack<4> vector = streamed[token + t][column(j)];
+          for (int i = 0; i < kRows; ++i) {
+            for (int k = 0; k < 4; ++k) sums[i][j][k] += weight[i][t] * vector[k];
+          }
+        }
+      }
+    }
+    __syncwarp();
+  }
+
+  static __device__ void scale_row(Sums& sums, int i, float factor) {
+    for (int j = 0; j < kPacks; ++j) {
+      for (int k = 0; k < 4; ++k) sums[i][j][k] *= factor;
+    }
+  }
+};
+
+}  // namespace ringlet::RINGLET_GPU

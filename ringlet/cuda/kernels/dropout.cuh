@@ -1,0 +1,22 @@
+// The dropout mask, as a row of a tensor sees it. No mask is stored: backward draws the same numbers again.
+#pragma once
+
+#include <cstdint>
+
+#include <ringlet/core/hash.hpp>
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/cuda/runtime.hpp>
+
+namespace ringlet::RINGLET_GPU {
+
+__device__ __forceinline__ uint32_t dropout_key(const DropoutMask& mask, int64_t row) {
+  return mask.keys == nullptr ? 0 : draw(mask.keys[row], mask.salt);
+}
+
+// What element `i` of the row with that key is multiplied by.
+__device__ __forceinline__ float dropout_factor(const DropoutMask& mask, uint32_t key, uint32_t i) {
+  if (mask.keys == nullptr) return 1;
+  return draw(key, i) >= mask.threshold ? mask.scale : 0.0F;
+}
+
+}  // namespace ringlet::RINGLET_GPU
