@@ -3,6 +3,7 @@
 #include <utility>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
 
 namespace ringlet {
 namespace {
@@ -17,6 +18,10 @@ Backend& backend() {
 }
 
 BackendScope::BackendScope(Backend& chosen) : previous_(std::exchange(current, &chosen)) {}
-BackendScope::~BackendScope() { current = previous_; }
+
+BackendScope::~BackendScope() {
+  set_row_keys({});  // the one tensor that the engine keeps for itself
+  current = previous_;
+}
 
 }  // namespace ringlet

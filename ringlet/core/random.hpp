@@ -29,7 +29,7 @@ class Random {
   uint64_t counter_ = 0;
 };
 
-// The generator from which layers draw their first weights. `launch` seeds it.
+// The generator from which layers draw their first weights. To seed it, assign to it.
 Random& default_random();
 
 }  // namespace ringlet

@@ -24,6 +24,8 @@ class Shape {
   std::span<const int64_t> sizes() const { return {sizes_.data(), static_cast<size_t>(rank_)}; }
   // This shape with one size replaced.
   Shape with(int dimension, int64_t size) const;
+  // Whether a tensor of this shape lies in memory in another order than its logical one (see Tensor).
+  bool is_permuted() const { return rank_ == 4 && sizes_[1] > 1 && sizes_[2] * sizes_[3] > 1; }
   // As in "[32, 784]".
   std::string str() const;
 

@@ -1,0 +1,1 @@
+ringlet_library(layers SOURCES *.cpp models/*.cpp LINK ringlet_core)

@@ -1,0 +1,56 @@
+// Causal attention. It keeps one number for each token and head, and the backward pass recomputes the scores.
+#include <ringlet/core/ops/common.hpp>
+
+#include <algorithm>
+#include <limits>
+
+namespace ringlet {
+
+Sequences::Sequences(const std::vector<int32_t>& lengths) {
+  std::vector<int32_t> offsets = {0};
+  for (const int32_t length : lengths) {
+    tokens += length;
+    if (length < 0 || tokens > std::numeric_limits<int32_t>::max())
+      fail("a sequence cannot have {} tokens", length);
+    longest = std::max(longest, length);
+    offsets.push_back(static_cast<int32_t>(tokens));
+  }
+  starts = Tensor::from(offsets, {std::ssize(offsets)});
+}
+
+Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads, float dropout_probability) {
+  constexpr int kLargestHead = 128;
+  if (qkv.shape().rank() != 2 || qkv.size(0) != sequences.tokens || heads < 1 || qkv.size(1) == 0 ||
+      qkv.size(1) % (3 * int64_t{heads}) != 0) {
+    fail("causal_attention: qkv {} does not fit {} tokens and {} heads", qkv.shape().str(), sequences.tokens,
+         heads);
+  }
+  const int64_t head_size = qkv.size(1) / 3 / heads;
+  if (head_size > kLargestHead)
+    fail("causal_attention: a head's size is at most {}, not {}", kLargestHead, head_size);
+
+  const Span span("causal_attention");
+  Tensor y = Tensor::empty({sequences.tokens, heads * head_size});
+  const Tensor log_sum_exp = Tensor::empty({sequences.tokens, heads});
+  const DrawnMask drawn = draw_mask("causal_attention", sequences.tokens, dropout_probability);
+  const auto arguments = [=, out = y.detach()] {
+    return Attention{.tokens = sequences.tokens,
+                     .sequences = static_cast<int>(sequences.starts.count() - 1),
+                     .longest = sequences.longest,
+                     .heads = heads,
+                     .head_size = static_cast<int>(head_size),
+                     .starts = sequences.starts.data<int32_t>(),
+                     .qkv = qkv.data(),
+                     .out = out.data(),
+                     .log_sum_exp = log_sum_exp.data(),
+                     .dropout = drawn.mask};
+  };
+  backend().attention(arguments());
+  record("causal_attention", y, {qkv}, [=](const Tensor& dy) {
+    add_gradient(
+        qkv, [&](const Tensor& dqkv) { backend().attention_backward(arguments(), dy.data(), dqkv.data()); });
+  });
+  return y;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,96 @@
+// Batch normalization. Over several ranks it takes one collective in each direction: the ranks' moments are
+// gathered and merged by count, and the two sums of the backward pass are added up.
+#include <ringlet/core/ops/common.hpp>
+
+#include <ringlet/core/process_group.hpp>
+
+namespace ringlet {
+namespace {
+
+// The whole batch's means, variances and count. It also moves the running statistics.
+Tensor batch_moments(const Tensor& x, int channels, const RunningStatistics& running, ProcessGroup* group,
+                     float momentum) {
+  Tensor shares = Tensor::empty({2 * channels + 1});
+  backend().channel_moments(x.data(), x.count() / channels, channels, shares.data());
+  if (group != nullptr) {
+    const Tensor own = shares;
+    shares = Tensor::empty({group->size(), own.count()});
+    group->all_gather(own, shares);
+  }
+  Tensor merged = Tensor::empty({2 * channels + 1});
+  backend().merge_moments({.parts = group != nullptr ? group->size() : 1,
+                           .channels = channels,
+                           .moments = shares.data(),
+                           .merged = merged.data(),
+                           .running_mean = running.mean.data(),
+                           .running_variance = running.variance.data(),
+                           .batches_tracked = running.batches_tracked.data<int64_t>(),
+                           .momentum = momentum});
+  return merged;
+}
+
+}  // namespace
+
+Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const RunningStatistics& running,
+                  const BatchNormOptions& options, Activation activation, const Tensor& residual) {
+  const bool relu = activation == Activation::relu;
+  if (!relu && activation != Activation::none) {
+    return activate(batch_norm(x, weight, bias, running, options, Activation::none, residual), activation);
+  }
+  if ((x.shape().rank() != 4 && x.shape().rank() != 2) || x.size(1) == 0) {
+    fail("batch_norm: input {} is neither [batch, channels, height, width] nor [batch, channels]",
+         x.shape().str());
+  }
+  const int channels = static_cast<int>(x.size(1));
+  for (const Tensor& each : {weight, bias, running.mean, running.variance}) {
+    if (each.shape() != Shape{channels}) {
+      fail("batch_norm: input {} does not fit weights and statistics of {}", x.shape().str(),
+           each.shape().str());
+    }
+  }
+  if (running.batches_tracked.count() != 1) fail("batch_norm: batches_tracked is not a scalar");
+  check_fits("batch_norm", "residual", residual, x.shape(), x);
+
+  const Span span("batch_norm");
+  if (relu) operations_per_row() += row_size(x);
+  const bool training = options.training;
+  ProcessGroup* group =
+      training && options.group != nullptr && options.group->size() > 1 ? options.group : nullptr;
+  const Tensor moments = training ? batch_moments(x, channels, running, group, options.momentum) : Tensor();
+  const Tensor mean = training ? moments.view(0, {channels}) : running.mean;
+  const Tensor variance = training ? moments.view(channels, {channels}) : running.variance;
+
+  Tensor y = Tensor::empty(x.shape());
+  // Built anew for each pass, since parameters move when they are packed.
+  const auto arguments = [=, epsilon = options.epsilon](const Tensor& output) {
+    return BatchNorm{x.count() / channels, channels,      x.data(),     mean.data(),
+                     variance.data(),      weight.data(), bias.data(),  epsilon,
+                     residual.data(),      activation,    output.data()};
+  };
+  backend().batch_norm(arguments(y));
+
+  record("batch_norm", y, {x, weight, bias, residual}, [=, output = y.detach()](const Tensor& dy) {
+    const BatchNorm args = arguments(output);
+    Tensor sums = Tensor::empty({2, channels});
+    backend().batch_norm_sums(args, dy.data(), sums.data());
+    // The parameters take this rank's sums: the gradient all-reduce adds those up.
+    add_gradient(bias, sums.view(0, {channels}));
+    add_gradient(weight, sums.view(channels, {channels}));
+    if (!x.requires_grad() && !residual.requires_grad()) return;
+
+    if (group != nullptr) {
+      sums = sums.clone();
+      group->all_reduce(sums);
+    }
+    const Tensor dx = Tensor::empty(x.shape());
+    const Tensor dresidual = relu && residual.requires_grad() ? Tensor::empty(x.shape()) : Tensor();
+    const float* count = training ? moments.data() + 2 * channels : nullptr;
+    backend().batch_norm_backward(args, dy.data(), training ? sums.data() : nullptr, count, dx.data(),
+                                  dresidual.data());
+    add_gradient(x, dx);
+    add_gradient(residual, relu ? dresidual : dy);
+  });
+  return y;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,68 @@
+#include <ringlet/core/ops/common.hpp>
+
+#include <algorithm>
+#include <limits>
+
+#include <ringlet/core/tensor_state.hpp>
+
+namespace ringlet {
+
+void check_fits(const char* op, const char* name, const Tensor& part, const Shape& expected,
+                const Tensor& whole) {
+  if (part.defined() && part.shape() != expected) {
+    fail("{}: {} {} does not fit {}; expected {}", op, name, part.shape().str(), whole.shape().str(),
+         expected.str());
+  }
+}
+
+Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
+                   int padding) {
+  if (x.shape().rank() != 4)
+    fail("{}: input {} is not [batch, channels, height, width]", op, x.shape().str());
+  if (std::min<int64_t>({kernel_h, kernel_w, stride}) < 1 || padding < 0) {
+    fail("{}: a {}×{} window with stride {} and padding {} is impossible", op, kernel_h, kernel_w, stride,
+         padding);
+  }
+  const int64_t padded_h = x.size(2) + 2 * int64_t{padding};
+  const int64_t padded_w = x.size(3) + 2 * int64_t{padding};
+  if (padded_h < kernel_h || padded_w < kernel_w || x.size(1) * x.size(2) * x.size(3) == 0) {
+    fail("{}: input {} with padding {} is smaller than the {}×{} window", op, x.shape().str(), padding,
+         kernel_h, kernel_w);
+  }
+  // Kernels number the pixels of a batch with ints.
+  constexpr double kMostPixels = std::numeric_limits<int>::max();
+  if (static_cast<double>(x.size(0)) * static_cast<double>(padded_h) * static_cast<double>(padded_w) >
+      kMostPixels) {
+    fail("{}: input {} has more than {} pixels", op, x.shape().str(), kMostPixels);
+  }
+  return {.batch = static_cast<int>(x.size(0)),
+          .in_h = static_cast<int>(x.size(2)),
+          .in_w = static_cast<int>(x.size(3)),
+          .out_h = static_cast<int>((padded_h - kernel_h) / stride + 1),
+          .out_w = static_cast<int>((padded_w - kernel_w) / stride + 1),
+          .kernel_h = static_cast<int>(kernel_h),
+          .kernel_w = static_cast<int>(kernel_w),
+          .stride = stride,
+          .padding = padding};
+}
+
+Tensor reuse_or_allocate(const Tensor& gradient) {
+  return gradient.state().memory.use_count() == 1 ? gradient.detach() : Tensor::empty(gradient.shape());
+}
+
+Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor& relu_output,
+                             int64_t columns) {
+  Tensor dz = relu_output.defined() ? reuse_or_allocate(dy) : dy;
+  const auto run = [&](const Tensor& dbias) {
+    backend().bias_backward(dy.data(), relu_output.data(), dz.data(), dbias.data(), dy.count() / columns,
+                            columns);
+  };
+  if (bias.requires_grad()) {
+    add_gradient(bias, run);
+  } else if (relu_output.defined()) {
+    run({});
+  }
+  return dz;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,38 @@
+// What the op files share.
+#pragma once
+
+#include <ringlet/core/autograd.hpp>
+#include <ringlet/core/backend.hpp>
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
+#include <ringlet/core/profile.hpp>
+
+namespace ringlet {
+
+// The elements of one row, also when there are no rows.
+inline int64_t row_size(const Tensor& x) { return x.shape().rank() == 0 ? 1 : x.shape().with(0, 1).count(); }
+
+// Throws unless `part` is undefined or has the shape `expected`, which `whole` calls for.
+void check_fits(const char* op, const char* name, const Tensor& part, const Shape& expected,
+                const Tensor& whole);
+
+// The geometry of a window over `x`, checked.
+Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
+                   int padding);
+
+// Somewhere to write a tensor like the closure's `gradient`: the gradient itself, if nothing else can see it.
+Tensor reuse_or_allocate(const Tensor& gradient);
+
+// The backward pass of a fused bias and ReLU, whose result was `relu_output` (undefined without a ReLU).
+// It adds the bias's gradient and returns the gradient of the product.
+Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor& relu_output,
+                             int64_t columns);
+
+// The next mask for `rows` rows. `keys` keeps the mask's memory alive.
+struct DrawnMask {
+  Tensor keys;
+  DropoutMask mask;
+};
+DrawnMask draw_mask(const char* op, int64_t rows, float probability);
+
+}  // namespace ringlet

@@ -1,0 +1,37 @@
+// Layer normalization.
+#include <ringlet/core/ops/common.hpp>
+
+namespace ringlet {
+
+Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon) {
+  const int rank = x.shape().rank();
+  if (rank < 1 || rank > 3 || x.size(-1) == 0 || weight.shape() != Shape{x.size(-1)} ||
+      bias.shape() != weight.shape()) {
+    fail("layer_norm: input {} does not fit weight {} and bias {}", x.shape().str(), weight.shape().str(),
+         bias.shape().str());
+  }
+  const int width = static_cast<int>(x.size(-1));
+  const int64_t rows = x.count() / width;
+
+  const Span span("layer_norm");
+  const auto arguments = [=, statistics = Tensor::empty({2, rows})] {
+    return LayerNorm{rows,        width,   x.data(),          weight.data(),
+                     bias.data(), epsilon, statistics.data(), statistics.data() + rows};
+  };
+  Tensor y = Tensor::empty(x.shape());
+  backend().layer_norm(arguments(), y.data());
+
+  record("layer_norm", y, {x, weight, bias}, [=](const Tensor& dy) {
+    const auto gradient_for = [](const Tensor& input) {
+      return input.requires_grad() ? Tensor::empty(input.shape()) : Tensor();
+    };
+    const Tensor dx = gradient_for(x), dweight = gradient_for(weight), dbias = gradient_for(bias);
+    backend().layer_norm_backward(arguments(), dy.data(), dx.data(), dweight.data(), dbias.data());
+    add_gradient(x, dx);
+    add_gradient(weight, dweight);
+    add_gradient(bias, dbias);
+  });
+  return y;
+}
+
+}  // namespace ringlet

@@ -1,0 +1,78 @@
+// Products with a weight matrix, with the bias and activation fused in.
+#include <ringlet/core/ops/common.hpp>
+
+namespace ringlet {
+namespace {
+
+enum class WeightOrder { out_by_in, in_by_out };
+
+Tensor product(const char* op, const Tensor& x, const Tensor& weight, WeightOrder order, const Tensor& bias,
+               Activation activation) {
+  const bool out_by_in = order == WeightOrder::out_by_in;
+  const int rank = x.shape().rank();
+  if (rank < 1 || rank > 3 || weight.shape().rank() != 2 || weight.count() == 0 ||
+      x.size(-1) != weight.size(out_by_in ? 1 : 0)) {
+    fail("{}: input {} does not fit weight {}", op, x.shape().str(), weight.shape().str());
+  }
+  const int64_t in = x.size(-1);
+  const int64_t out = weight.size(out_by_in ? 0 : 1);
+  const int64_t rows = x.count() / in;
+  check_fits(op, "bias", bias, {out}, weight);
+
+  // ReLU's backward pass needs only its output. The other activations fuse when there will be no backward
+  // pass.
+  const bool relu = activation == Activation::relu;
+  if (!relu && activation != Activation::none && needs_backward({x, weight, bias})) {
+    return activate(product(op, x, weight, order, bias, Activation::none), activation);
+  }
+
+  const Span span(op);
+  operations_per_row() += out * (in + int{bias.defined()} + int{relu});
+  Tensor y = Tensor::empty(x.shape().with(-1, out));
+  backend().gemm({.m = rows,
+                  .n = out,
+                  .k = in,
+                  .a = x.data(),
+                  .b = weight.data(),
+                  .transpose_b = out_by_in,
+                  .c = y.data(),
+                  .bias = bias.data(),
+                  .activation = activation});
+
+  record(op, y, {x, weight, bias}, [=, relu_output = relu ? y.detach() : Tensor()](const Tensor& dy) {
+    const Tensor dz = through_bias_and_relu(dy, bias, relu_output, out);
+    add_gradient(x, [&](const Tensor& dx) {
+      backend().gemm({.m = rows,
+                      .n = in,
+                      .k = out,
+                      .a = dz.data(),
+                      .b = weight.data(),
+                      .transpose_b = !out_by_in,
+                      .c = dx.data()});
+    });
+    add_gradient(weight, [&](const Tensor& dweight) {
+      const Tensor& left = out_by_in ? dz : x;
+      const Tensor& right = out_by_in ? x : dz;
+      backend().gemm({.m = weight.size(0),
+                      .n = weight.size(1),
+                      .k = rows,
+                      .a = left.data(),
+                      .transpose_a = true,
+                      .b = right.data(),
+                      .c = dweight.data()});
+    });
+  });
+  return y;
+}
+
+}  // namespace
+
+Tensor linear(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  return product("linear", x, weight, WeightOrder::out_by_in, bias, activation);
+}
+
+Tensor matmul(const Tensor& x, const Tensor& weight, const Tensor& bias, Activation activation) {
+  return product("matmul", x, weight, WeightOrder::in_by_out, bias, activation);
+}
+
+}  // namespace ringlet

@@ -1,0 +1,57 @@
+// Max and average pooling.
+#include <ringlet/core/ops/common.hpp>
+
+namespace ringlet {
+namespace {
+
+PoolShape pool_shape(const char* op, const Tensor& x, const PoolOptions& options) {
+  const auto [kernel, stride, padding] = options;
+  const Window window = window_over(op, x, kernel, kernel, stride == 0 ? kernel : stride, padding);
+  if (padding > kernel / 2) fail("{}: padding {} is more than half of the window of {}", op, padding, kernel);
+  return {window, static_cast<int>(x.size(1))};
+}
+
+Shape output_of(const PoolShape& shape) { return {shape.batch, shape.channels, shape.out_h, shape.out_w}; }
+
+Tensor average(const char* op, const Tensor& x, const PoolShape& shape) {
+  const Span span(op);
+  Tensor y = Tensor::empty(output_of(shape));
+  backend().average_pool(shape, x.data(), y.data());
+  record(op, y, {x}, [x, shape](const Tensor& dy) {
+    add_gradient(x, [&](const Tensor& dx) { backend().average_pool_backward(shape, dy.data(), dx.data()); });
+  });
+  return y;
+}
+
+}  // namespace
+
+Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
+  constexpr int kLargest = 15;  // a winner's place in its window is kept in a byte
+  if (options.kernel > kLargest)
+    fail("max_pool2d: the window is at most {}, not {}", kLargest, options.kernel);
+  const PoolShape shape = pool_shape("max_pool2d", x, options);
+
+  const Span span("max_pool2d");
+  Tensor y = Tensor::empty(output_of(shape));
+  const Tensor winners = needs_backward({x}) ? Tensor::empty(y.shape(), DType::u8) : Tensor();
+  backend().max_pool(shape, x.data(), y.data(), winners.data<uint8_t>());
+  record("max_pool2d", y, {x}, [x, winners, shape](const Tensor& dy) {
+    add_gradient(x, [&](const Tensor& dx) {
+      backend().max_pool_backward(shape, dy.data(), winners.data<uint8_t>(), dx.data());
+    });
+  });
+  return y;
+}
+
+Tensor average_pool2d(const Tensor& x, const PoolOptions& options) {
+  return average("average_pool2d", x, pool_shape("average_pool2d", x, options));
+}
+
+Tensor global_average_pool(const Tensor& x) {
+  const char* op = "global_average_pool";
+  const Window whole = window_over(op, x, x.size(-2), x.size(-1), 1, 0);
+  if (whole.in_h == 1 && whole.in_w == 1) return flatten(x);
+  return flatten(average(op, x, {whole, static_cast<int>(x.size(1))}));
+}
+
+}  // namespace ringlet

@@ -1,0 +1,97 @@
+#include <ringlet/core/process_group.hpp>
+
+#include <algorithm>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/profile.hpp>
+
+namespace ringlet {
+namespace {
+
+void check_reducible(const char* op, const Tensor& tensor) {
+  if (tensor.dtype() != DType::f32) fail("{}: only f32 can be reduced, not {}", op, name_of(tensor.dtype()));
+}
+
+void check_member(const char* op, int rank, int size) {
+  if (rank < 0 || rank >= size) fail("{}: a group of {} has no rank {}", op, size, rank);
+}
+
+void check_shares(const char* op, const Tensor& share, const Tensor& whole, int size) {
+  if (share.dtype() != whole.dtype() || share.count() * size != whole.count()) {
+    fail("{}: {} shares of {} {} do not make {} {}", op, size, name_of(share.dtype()), share.shape().str(),
+         name_of(whole.dtype()), whole.shape().str());
+  }
+}
+
+}  // namespace
+
+void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) {
+  start_all_reduce(tensor, op);
+  finish();
+}
+
+void ProcessGroup::start_all_reduce(const Tensor& tensor, ReduceOp op) {
+  check_reducible("all_reduce", tensor);
+  submit({Collective::Kind::all_reduce, tensor, tensor, op});
+}
+
+void ProcessGroup::reduce(const Tensor& tensor, int root, ReduceOp op) {
+  check_reducible("reduce", tensor);
+  check_member("reduce", root, size_);
+  submit({Collective::Kind::reduce, tensor, tensor, op, root});
+  finish();
+}
+
+void ProcessGroup::broadcast(const Tensor& tensor, int root) {
+  check_member("broadcast", root, size_);
+  submit({.kind = Collective::Kind::broadcast, .input = tensor, .output = tensor, .root = root});
+  finish();
+}
+
+void ProcessGroup::all_gather(const Tensor& input, const Tensor& output) {
+  check_shares("all_gather", input, output, size_);
+  submit({Collective::Kind::all_gather, input, output});
+  finish();
+}
+
+void ProcessGroup::reduce_scatter(const Tensor& input, const Tensor& output, ReduceOp op) {
+  check_reducible("reduce_scatter", input);
+  check_shares("reduce_scatter", output, input, size_);
+  submit({Collective::Kind::reduce_scatter, input, output, op});
+  finish();
+}
+
+void ProcessGroup::barrier() {
+  submit({Collective::Kind::barrier});
+  finish();
+}
+
+void ProcessGroup::finish() {
+  if (in_flight_.empty()) return;
+  join();
+  in_flight_.clear();
+}
+
+std::shared_ptr<ProcessGroup> ProcessGroup::subgroup(const std::vector<int>& ranks) {
+  if (ranks.empty()) fail("subgroup: no ranks were given");
+  for (const int rank : ranks) {
+    check_member("subgroup", rank, size_);
+    if (std::ranges::count(ranks, rank) > 1) fail("subgroup: rank {} was given twice", rank);
+  }
+  return split(ranks);
+}
+
+void ProcessGroup::submit(const Collective& collective) {
+  if (size_ == 1) {
+    const auto& [kind, input, output, op, root] = collective;
+    if (!output.is(input)) output.copy_from(input.view(0, output.shape()));
+    return;
+  }
+  constexpr const char* kNames[] = {"all_reduce", "reduce",         "broadcast",
+                                    "all_gather", "reduce_scatter", "barrier"};
+  const Span span(kNames[static_cast<int>(collective.kind)], Phase::communication, capturable());
+  in_flight_.push_back(collective);
+  start(collective);
+}
+
+}  // namespace ringlet

@@ -1,0 +1,70 @@
+#include <ringlet/layers/module.hpp>
+
+#include <algorithm>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/flat_buffer.hpp>
+
+namespace ringlet {
+
+Tensor Module::forward(const Tensor& /*x*/) { fail("this module has no forward pass on a single tensor"); }
+
+std::vector<Tensor> Module::parameters() const {
+  std::vector<Tensor> trainable;
+  for (const NamedTensor& parameter : named_parameters()) {
+    const auto is_tied = [&](const Tensor& other) { return other.is(parameter.tensor); };
+    if (parameter.tensor.requires_grad() && std::ranges::none_of(trainable, is_tied)) {
+      trainable.push_back(parameter.tensor);
+    }
+  }
+  pack(trainable);
+  return trainable;
+}
+
+std::vector<NamedTensor> Module::named_parameters() const {
+  Registry found;
+  collect(&Module::parameters_, "", found);
+  return found;
+}
+
+std::vector<NamedTensor> Module::named_buffers() const {
+  Registry found;
+  collect(&Module::buffers_, "", found);
+  return found;
+}
+
+std::vector<NamedTensor> Module::state() const {
+  Registry found = named_parameters();
+  collect(&Module::buffers_, "", found);
+  return found;
+}
+
+void Module::set_trainable(bool trainable) {
+  for (const NamedTensor& parameter : named_parameters()) parameter.tensor.set_requires_grad(trainable);
+}
+
+void Module::train(bool training) {
+  training_ = training;
+  for (const auto& [name, child] : children_) child->train(training);
+}
+
+void Module::synchronize_batch_norm(ProcessGroup* group) {
+  for (const auto& [name, child] : children_) child->synchronize_batch_norm(group);
+}
+
+Tensor Module::add_parameter(std::string name, const Tensor& tensor) {
+  parameters_.push_back({std::move(name), tensor.set_requires_grad(true)});
+  return tensor;
+}
+
+Tensor Module::add_buffer(std::string name, const Tensor& tensor) {
+  buffers_.push_back({std::move(name), tensor});
+  return tensor;
+}
+
+void Module::collect(Registry Module::* registry, const std::string& prefix, Registry& found) const {
+  for (const auto& [name, tensor] : this->*registry) found.push_back({prefix + name, tensor});
+  for (const auto& [name, child] : children_) child->collect(registry, prefix + name + ".", found);
+}
+
+}  // namespace ringlet
