@@ -1,0 +1,68 @@
+// Chooses the kernel for a convolution: a matrix product, the depthwise one or the dense one.
+#include <ringlet/cpu/products/conv_passes.hpp>
+#include <ringlet/cpu/products/products.hpp>
+
+namespace ringlet::cpu {
+namespace {
+
+// Then the images are a matrix of [pixels, channels], and the convolution is a Linear layer.
+bool is_pointwise(const ConvShape& shape) {
+  return shape.kernel_h == 1 && shape.kernel_w == 1 && shape.stride == 1 && shape.padding == 0 &&
+         shape.groups == 1;
+}
+
+bool is_depthwise(const ConvShape& shape) {
+  return shape.groups == shape.in_channels && shape.groups == shape.out_channels;
+}
+
+int64_t output_pixels(const ConvShape& shape) { return int64_t{shape.batch} * shape.out_h * shape.out_w; }
+
+void filter(const Context& context, const ConvShape& shape, const Filtering& args) {
+  if (shape.batch == 0) return;
+  if (is_pointwise(shape)) {
+    gemm(context, {.m = output_pixels(shape),
+                   .n = args.backward ? shape.in_channels : shape.out_channels,
+                   .k = args.backward ? shape.out_channels : shape.in_channels,
+                   .a = args.source,
+                   .b = args.weight,
+                   .transpose_b = !args.backward,
+                   .c = args.target,
+                   .bias = args.bias,
+                   .activation = args.relu ? Activation::relu : Activation::none});
+  } else if (is_depthwise(shape)) {
+    filter_depthwise(context, shape, args);
+  } else {
+    filter_dense(context, shape, args);
+  }
+}
+
+}  // namespace
+
+void conv(const Context& context, const ConvShape& shape, const float* x, const float* weight,
+          const float* bias, Activation activation, float* y) {
+  filter(context, shape, {false, x, weight, bias, activation == Activation::relu, y});
+}
+
+void conv_backward_data(const Context& context, const ConvShape& shape, const float* dy, const float* weight,
+                        float* dx) {
+  filter(context, shape, {true, dy, weight, nullptr, false, dx});
+}
+
+void conv_backward_weight(const Context& context, const ConvShape& shape, const float* x, const float* dy,
+                          float* dweight) {
+  if (is_pointwise(shape)) {
+    gemm(context, {.m = shape.out_channels,
+                   .n = shape.in_channels,
+                   .k = output_pixels(shape),
+                   .a = dy,
+                   .transpose_a = true,
+                   .b = x,
+                   .c = dweight});
+  } else if (is_depthwise(shape)) {
+    depthwise_weight_gradient(context, shape, x, dy, dweight);
+  } else {
+    dense_weight_gradient(context, shape, x, dy, dweight);
+  }
+}
+
+}  // namespace ringlet::cpu

@@ -1,0 +1,140 @@
+// A dense convolution's forward pass and data gradient, as a product that is never written out.
+//
+// The tile's rows are pixels, its columns are target channels, and its steps run over the taps and source
+// channels. It reads the image in place. Only the weights are packed.
+#include <ringlet/core/scratch.hpp>
+#include <ringlet/cpu/products/conv_passes.hpp>
+#include <ringlet/cpu/products/pack.hpp>
+#include <ringlet/cpu/products/tile.hpp>
+
+namespace ringlet::cpu {
+namespace {
+
+class DenseFilter {
+ public:
+  DenseFilter(const Context& context, const ConvShape& shape, const Filtering& args)
+      : shape_(shape),
+        args_(args),
+        sweep_(args.backward ? Sweep::backward(shape) : Sweep::forward(shape)),
+        depth_(sweep_.source_channels() / shape.groups),
+        columns_(sweep_.target_channels() / shape.groups),
+        taps_(std::max<int64_t>(std::ssize(sweep_.used_taps()), 1)) {
+    const int64_t work = sweep_.pixels() * sweep_.target_channels() * (1 + taps_ * depth_ / 8);
+    parts_ = threads_for(context, work, 1);
+    // Threads that split the pixels each pack all the weights, so with many weights they split the channels.
+    split_columns_ = columns_ % (parts_ * kernel_.width) == 0 && sweep_.pixels() < 4 * taps_ * columns_;
+
+    const int64_t packed_floats = 96 * 1024;
+    block_depth_ = block_size(depth_, packed_floats / (taps_ * kernel_.width), 16);
+    block_depth_ = std::min(block_depth_, depth_);
+    block_columns_ = block_size(split_columns_ ? columns_ / parts_ : columns_,
+                                packed_floats / (taps_ * block_depth_), kernel_.width);
+    panel_floats_ = taps_ * block_depth_ * kernel_.width;
+    whole_steps_ = list_steps(block_depth_);
+    last_steps_ = list_steps(depth_ % block_depth_);
+  }
+
+  int parts() const { return parts_; }
+  int64_t scratch_floats() const { return round_up(block_columns_ / kernel_.width * panel_floats_, 16); }
+
+  void run(int part, float* packed) const {
+    const Range lines = split_columns_ ? Range{0, sweep_.lines()} : share(sweep_.lines(), part, parts_);
+    const Range columns = split_columns_ ? share(columns_, part, parts_) : Range{0, columns_};
+    if (lines.begin == lines.end) return;
+    for (int group = 0; group < shape_.groups; ++group) {
+      for (int64_t column = columns.begin; column < columns.end; column += block_columns_) {
+        for (int64_t channel = 0; channel < depth_; channel += block_depth_) {
+          const Block block{group, channel, std::min(block_depth_, depth_ - channel), column,
+                            std::min(block_columns_, columns.end - column)};
+          pack(block, packed);
+          multiply(block, packed, lines);
+        }
+      }
+    }
+  }
+
+ private:
+  // Weights that fit the second-level cache: some source and some target channels of a group, at every tap.
+  struct Block {
+    int group;
+    int64_t channel, depth, column, columns;
+  };
+
+  // A panel is [used taps, block_depth_, width]. Each region steps through the taps that it has.
+  std::vector<std::vector<Step>> list_steps(int64_t depth) const {
+    std::vector<std::vector<Step>> by_region;
+    for (const Region& region : sweep_.regions()) {
+      std::vector<Step>& steps = by_region.emplace_back(region.taps.size() * depth);
+      Step* step = steps.data();
+      for (const Tap& tap : region.taps) {
+        const int64_t slot =
+            std::ranges::lower_bound(sweep_.used_taps(), tap.index) - sweep_.used_taps().begin();
+        for (int64_t channel = 0; channel < depth; ++channel) {
+          *step++ = {tap.source * sweep_.source_channels() + channel,
+                     (slot * block_depth_ + channel) * kernel_.width};
+        }
+      }
+    }
+    return by_region;
+  }
+
+  void pack(const Block& block, float* packed) const {
+    const int64_t inputs = shape_.in_channels / shape_.groups, outputs = shape_.out_channels / shape_.groups;
+    const int64_t filter_floats = inputs * shape_.kernel_h * shape_.kernel_w;
+    const int64_t output = block.group * outputs + (args_.backward ? block.channel : block.column);
+    const float* first =
+        args_.weight + output * filter_floats + (args_.backward ? block.column : block.channel);
+    const auto pack_tap = args_.backward ? pack_panels : pack_panels_transposed;
+    for (const int tap : sweep_.used_taps()) {
+      pack_tap(first + tap * inputs, filter_floats, block.depth, block.columns,
+               {packed, kernel_.width, panel_floats_});
+      packed += block_depth_ * kernel_.width;
+    }
+  }
+
+  void multiply(const Block& block, const float* packed, Range lines) const {
+    const bool first = block.channel == 0, last = block.channel + block.depth == depth_;
+    const auto& steps = block.depth == block_depth_ ? whole_steps_ : last_steps_;
+    const int64_t first_column = block.group * columns_ + block.column;
+    Tile tile{.a = args_.source + block.group * depth_ + block.channel, .relu = last && args_.relu};
+    sweep_.for_each(lines, sweep_.lines_in(64 * 1024), [&](size_t region, const Pixels& pixels) {
+      tile.steps = steps[region].data();
+      tile.depth = std::ssize(steps[region]);
+      for (int pixel = 0; pixel < pixels.count; pixel += tile.rows) {
+        tile.rows = next_tile_rows(pixels.count - pixel);
+        tile.a_rows = pixels.sources + pixel;
+        tile.c_rows = pixels.targets + pixel;
+        tile.b = packed;
+        for (int64_t column = 0; column < block.columns; column += kernel_.width, tile.b += panel_floats_) {
+          tile.columns = static_cast<int>(std::min<int64_t>(kernel_.width, block.columns - column));
+          tile.c = args_.target + first_column + column;
+          tile.bias = first && args_.bias != nullptr ? args_.bias + first_column + column : nullptr;
+          tile.addend = first ? nullptr : tile.c;
+          kernel_.multiply(tile);
+        }
+      }
+    });
+  }
+
+  const ConvShape& shape_;
+  const Filtering& args_;
+  TileKernel kernel_ = tile_kernel();
+  Sweep sweep_;
+  int64_t depth_, columns_;  // the source and the target channels of one group
+  int64_t taps_;
+  int parts_;
+  bool split_columns_;
+  int64_t block_depth_, block_columns_, panel_floats_;
+  std::vector<std::vector<Step>> whole_steps_, last_steps_;  // for a whole block of depth, and for the rest
+};
+
+}  // namespace
+
+void filter_dense(const Context& context, const ConvShape& shape, const Filtering& args) {
+  const DenseFilter filter(context, shape, args);
+  const Scratch<> packed(context.memory, filter.parts() * filter.scratch_floats());
+  parallel_parts(filter.parts(),
+                 [&](int part) { filter.run(part, packed.data() + part * filter.scratch_floats()); });
+}
+
+}  // namespace ringlet::cpu

@@ -1,0 +1,29 @@
+// The kernels among which conv.cpp chooses.
+#pragma once
+
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/cpu/context.hpp>
+#include <ringlet/cpu/products/sweep.hpp>
+
+namespace ringlet::cpu {
+
+// The forward pass and the data gradient are the same filtering, of x into y or of dy into dx.
+struct Filtering {
+  bool backward;
+  const float* source;
+  const float* weight;
+  const float* bias;  // optional
+  bool relu;
+  float* target;
+};
+
+void filter_dense(const Context& context, const ConvShape& shape, const Filtering& args);
+void dense_weight_gradient(const Context& context, const ConvShape& shape, const float* x, const float* dy,
+                           float* dweight);
+
+// With one input and one output channel in each group.
+void filter_depthwise(const Context& context, const ConvShape& shape, const Filtering& args);
+void depthwise_weight_gradient(const Context& context, const ConvShape& shape, const float* x,
+                               const float* dy, float* dweight);
+
+}  // namespace ringlet::cpu

@@ -1,0 +1,93 @@
+// Which pixels and taps a convolution really combines.
+//
+// The pixels that it writes (the targets) fall into regions, such as a corner, an edge and the interior. All
+// pixels of a region use the same taps of the filter, so any of them, from any images, can share a tile. No
+// tap ever falls on padding, and a strided data gradient never multiplies the zeros between its samples.
+#pragma once
+
+#include <cstdint>
+#include <vector>
+
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/cpu/context.hpp>
+
+namespace ringlet::cpu {
+
+// Evenly spaced targets along one axis that use the same taps.
+struct Span {
+  int count;
+  int target, target_step;
+  int source, source_step;  // what the first of their taps reads
+  int first_tap, taps;
+};
+
+struct Tap {
+  int index;       // row · kernel_w + column
+  int64_t source;  // in pixels, from what the region's first tap reads
+};
+
+struct Region {
+  Span rows, columns;
+  std::vector<Tap> taps;
+};
+
+// Pixels of one region, as offsets in floats into the source and the target.
+struct Pixels {
+  static constexpr int kMost = 192;
+  int count = 0;
+  int64_t sources[kMost], targets[kMost];
+};
+
+class Sweep {
+ public:
+  // From x to y. The weight gradient pairs the same pixels.
+  static Sweep forward(const ConvShape& shape);
+  // From dy to dx.
+  static Sweep backward(const ConvShape& shape);
+
+  const std::vector<Region>& regions() const { return regions_; }
+  // The taps that any region uses, in order. On a small image they are few.
+  const std::vector<int>& used_taps() const { return used_taps_; }
+  int source_channels() const { return source_.channels; }
+  int target_channels() const { return target_.channels; }
+
+  // A line is one row of one target image. Work is divided among threads and into bands by lines.
+  int64_t lines() const { return int64_t{batch_} * target_.height; }
+  int64_t pixels() const { return lines() * target_.width; }
+  // How many lines make a band whose source and target come to about `floats`.
+  int64_t lines_in(int64_t floats) const;
+
+  // Calls body(region's index, pixels) for every pixel in `lines`. It finishes one band, while that is in the
+  // cache, before it starts the next.
+  template <class Body>
+  void for_each(Range lines, int64_t band_lines, const Body& body) const {
+    Pixels pixels;
+    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
+      for (size_t index = 0; index < regions_.size(); ++index) {
+        Range left = within(regions_[index], {line, std::min(line + band_lines, lines.end)});
+        for (; left.begin < left.end; left.begin += pixels.count) {
+          list(regions_[index], left, pixels);
+          body(index, pixels);
+        }
+      }
+    }
+  }
+
+ private:
+  struct Image {
+    int height, width, channels;
+  };
+
+  Sweep(const ConvShape& shape, bool backward);
+  // A region's pixels are numbered image by image and row by row. These are the ones in `lines`.
+  Range within(const Region& region, Range lines) const;
+  // Lists the first several of them.
+  void list(const Region& region, Range numbers, Pixels& pixels) const;
+
+  int batch_;
+  Image source_, target_;
+  std::vector<Region> regions_;
+  std::vector<int> used_taps_;
+};
+
+}  // namespace ringlet::cpu

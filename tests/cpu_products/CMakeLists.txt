@@ -1,0 +1,1 @@
+ringlet_test(cpu_products SOURCES *.cpp LINK ringlet_cpu)
