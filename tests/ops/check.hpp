@@ -1,0 +1,24 @@
+// Runs one row on one device, and compares.
+#pragma once
+
+#include <tests/ops/expected.hpp>
+
+namespace ringlet::table {
+
+// One way to run the table. Each is a doctest subcase, so `-sc='avx2*'` picks some.
+struct Setup {
+  std::string name;
+  BackendOptions options;
+  std::function<std::unique_ptr<Backend>(const BackendOptions&)> make_backend;
+  // Called before each of a row's two runs, which must give the same bytes.
+  std::function<void(bool second)> before_run = [](bool) {};
+  bool runs_large_rows = true;
+};
+
+// Each file of devices/ defines it for one executable.
+std::vector<Setup> setups();
+
+// Runs on the current backend. Throws an Error that names the first wrong element.
+void check(const Expected& expected, const Setup& setup);
+
+}  // namespace ringlet::table

@@ -1,0 +1,320 @@
+// Rows for matrix products and the losses on top of them.
+#include <algorithm>
+#include <cmath>
+
+#include <tests/ops/table.hpp>
+
+namespace ringlet::table {
+namespace {
+
+struct Sizes {
+  int64_t m, n, k;
+};
+
+// Of a weight that keeps a sum of k terms near size 1.
+double deviation_for(int64_t k) { return 1 / std::sqrt(static_cast<double>(std::max<int64_t>(k, 1))); }
+
+Array multiply(const Sizes& sizes, const Array& a, bool transpose_a, const Array& b, bool transpose_b,
+               const Array& bias = {}) {
+  const auto [m, n, k] = sizes;
+  Array c({m, n});
+  for (int64_t i = 0; i < m; ++i) {
+    for (int64_t j = 0; j < n; ++j) {
+      double sum = bias.or_zero(j);
+      for (int64_t p = 0; p < k; ++p) {
+        sum += a[transpose_a ? p * m + i : i * k + p] * b[transpose_b ? j * k + p : p * n + j];
+      }
+      c[i * n + j] = sum;
+    }
+  }
+  return c;
+}
+
+enum class Addend { none, separate, in_place };
+
+struct GemmOptions {
+  bool transpose_a = false, transpose_b = false, bias = false;
+  Activation activation = Activation::none;
+  Addend addend = Addend::none;
+};
+
+Row gemm_row(const Sizes& sizes, const GemmOptions& options) {
+  const int64_t m = sizes.m, n = sizes.n, k = sizes.k;
+  const bool in_place = options.addend == Addend::in_place;
+  const auto op = [=](const Tensors& in) -> Tensors {
+    backend().gemm({.m = m,
+                    .n = n,
+                    .k = k,
+                    .a = in[0].data(),
+                    .transpose_a = options.transpose_a,
+                    .b = in[1].data(),
+                    .transpose_b = options.transpose_b,
+                    .c = in[4].data(),
+                    .bias = in[2].data(),
+                    .activation = options.activation,
+                    .addend = in[in_place ? 4 : 3].data()});
+    return {in[4]};
+  };
+  const auto reference = [=](const Arrays& in) -> Arrays {
+    Array c = multiply(sizes, in[0], options.transpose_a, in[1], options.transpose_b, in[2]);
+    for (int64_t i = 0; i < c.count(); ++i)
+      c[i] = apply(options.activation, c[i]) + in[in_place ? 4 : 3].or_zero(i);
+    return {c};
+  };
+  return {.name = fmt::format("gemm {}{} m={} n={} k={}{}{}", options.transpose_a ? 'T' : 'N',
+                              options.transpose_b ? 'T' : 'N', m, n, k, label(options.activation),
+                              in_place ? " + c" : ""),
+          .inputs = {normal(options.transpose_a ? Shape{k, m} : Shape{m, k}),
+                     normal(options.transpose_b ? Shape{n, k} : Shape{k, n}, deviation_for(k)),
+                     normal({n}).only_if(options.bias),
+                     normal({m, n}).only_if(options.addend == Addend::separate),
+                     in_place ? normal({m, n}) : blank({m, n})},
+          .op = op,
+          .reference = reference,
+          .terms = k,
+          .is_product = true,
+          .forward_only = true};
+}
+
+// `linear` takes its weight as [out, in] and `matmul` as [in, out].
+Row layer_row(bool is_linear, const Shape& x, int64_t n, bool bias, Activation activation) {
+  const int64_t k = x[-1];
+  const int64_t m = x.with(-1, 1).count();
+  return {.name = (is_linear ? "linear" : "matmul") + label(activation),
+          .inputs = {normal(x), normal(is_linear ? Shape{n, k} : Shape{k, n}, deviation_for(k)),
+                     normal({n}, 0.5).only_if(bias)},
+          .op = [=](const Tensors& in) -> Tensors {
+            return {(is_linear ? linear : matmul)(in[0], in[1], in[2], activation)};
+          },
+          .reference = [=](const Arrays& in) -> Arrays {
+            Array y = multiply({m, n, k}, in[0], false, in[1], is_linear, in[2]);
+            y.shape = x.with(-1, n);
+            return {y};
+          },
+          .activation = activation,
+          .terms = std::max({m, n, k}),
+          .multiplies = m* n* k,
+          .is_product = true};
+}
+
+double log_sum_exp(const Array& logits, int64_t row) {
+  const int64_t classes = logits.shape[1];
+  const auto first = logits.values.begin() + row * classes;
+  const double most = *std::max_element(first, first + classes);
+  double sum = 0;
+  for (int64_t j = 0; j < classes; ++j) sum += std::exp(first[j] - most);
+  return most + std::log(sum);
+}
+
+double loss_of(const Array& logits, int64_t row, int64_t target) {
+  const int64_t classes = logits.shape[1];
+  if (target < 0 || target >= classes) return std::nan("");
+  return log_sum_exp(logits, row) - logits[row * classes + target];
+}
+
+Arrays mean_loss(const Array& logits, const std::vector<int32_t>& targets, int64_t global_count) {
+  double sum = 0;
+  for (int64_t row = 0; row < logits.shape[0]; ++row) sum += loss_of(logits, row, targets[row]);
+  return {Array({}, sum / static_cast<double>(global_count))};
+}
+
+Row cross_entropy_row(int64_t rows, int64_t classes, int64_t global_count, double deviation = 2) {
+  const std::vector<int32_t> targets = integers(rows, classes);
+  return {.name = fmt::format("cross_entropy over {} rows, deviation {}", global_count, deviation),
+          .inputs = {normal({rows, classes}, deviation)},
+          .op = [=](const Tensors& in) -> Tensors {
+            const auto count = global_count == rows ? std::nullopt : std::optional(global_count);
+            return {cross_entropy(in[0], tensor_of(targets), count)};
+          },
+          .reference = [=](const Arrays& in) { return mean_loss(in[0], targets, global_count); },
+          .terms = std::max(rows, classes),
+          // A logit's rounding becomes a probability's relative error.
+          .condition = 4 * deviation};
+}
+
+// The kernel itself, whose gradient may replace the logits.
+Row fused_loss_row(const std::vector<int32_t>& targets, int64_t classes, bool with_gradient) {
+  const auto rows = static_cast<int64_t>(targets.size());
+  const auto op = [=](const Tensors& in) -> Tensors {
+    const Tensor device_targets = tensor_of(targets);
+    backend().cross_entropy({.rows = rows,
+                             .classes = classes,
+                             .logits = in[0].data(),
+                             .targets = device_targets.data<int32_t>(),
+                             .losses = in[1].data(),
+                             .gradient = with_gradient ? in[0].data() : nullptr,
+                             .scale = 0.5F});
+    return {in[1], in[0]};
+  };
+  const auto reference = [=](const Arrays& in) {
+    Arrays out = {in[1], in[0]};
+    for (int64_t row = 0; row < rows; ++row) {
+      out[0][row] = loss_of(in[0], row, targets[row]);
+      const double normalizer = log_sum_exp(in[0], row);
+      for (int64_t j = 0; with_gradient && j < classes; ++j) {
+        const int64_t i = row * classes + j;
+        out[1][i] = 0.5 * (std::exp(in[0][i] - normalizer) - (j == targets[row] ? 1 : 0));
+      }
+    }
+    return out;
+  };
+  const bool has_stray = std::ranges::any_of(targets, [&](int32_t t) { return t < 0 || t >= classes; });
+  return {.name = with_gradient ? "cross_entropy kernel in place" : "cross_entropy kernel without a gradient",
+          .inputs = {normal({rows, classes}, 2), blank({rows})},
+          .op = op,
+          .reference = reference,
+          .terms = classes,
+          .condition = 8,
+          .forward_only = true,
+          .expects_nan = has_stray};
+}
+
+Row head_loss_row(const Sizes& sizes, int64_t global_count) {
+  const std::vector<int32_t> targets = integers(sizes.m, sizes.n);
+  return {.name = fmt::format("linear_cross_entropy over {} rows", global_count),
+          .inputs = {normal({sizes.m, sizes.k}), normal({sizes.n, sizes.k}, deviation_for(sizes.k))},
+          .op = [=](const Tensors& in) -> Tensors {
+            return {linear_cross_entropy(in[0], in[1], tensor_of(targets), global_count)};
+          },
+          .reference =
+              [=](const Arrays& in) {
+                return mean_loss(multiply(sizes, in[0], false, in[1], true), targets, global_count);
+              },
+          .terms = std::max({sizes.m, sizes.n, sizes.k}),
+          .condition = 4,
+          .multiplies = sizes.m* sizes.n*(sizes.k + 8),
+          .is_product = true};
+}
+
+Row hits_row(const Input& logits, const std::vector<int32_t>& targets) {
+  const auto reference = [=](const Arrays& in) -> Arrays {
+    const int64_t classes = logits.shape[1];
+    Array hits({2});
+    for (int64_t row = 0; row < logits.shape[0]; ++row) {
+      const int32_t target = targets[row];
+      if (std::isnan(loss_of(in[0], row, target))) continue;
+      const double* scores = &in[0].values[row * classes];
+      int ahead = 0;
+      for (int64_t j = 0; j < classes; ++j) {
+        if (scores[j] > scores[target] || (scores[j] == scores[target] && j < target)) ++ahead;
+      }
+      hits[0] += ahead < 1 ? 1 : 0;
+      hits[1] += ahead < 5 ? 1 : 0;
+    }
+    return {hits};
+  };
+  return {.name = "count_hits",
+          .inputs = {logits},
+          .op = [=](const Tensors& in) -> Tensors { return {count_hits(in[0], tensor_of(targets))}; },
+          .reference = reference,
+          .forward_only = true};
+}
+
+}  // namespace
+
+Rows gemm_rows() {
+  Rows rows;
+  for (const bool a : {false, true}) {
+    for (const bool b : {false, true}) {
+      const GemmOptions plain{a, b};
+      const GemmOptions fused{a, b, true, Activation::relu, Addend::separate};
+      const GemmOptions accumulating{a, b, false, Activation::none, Addend::in_place};
+      rows.insert(rows.end(), {
+                                  gemm_row({0, 5, 3}, fused),
+                                  gemm_row({3, 0, 3}, plain),
+                                  gemm_row({3, 5, 0}, plain),
+                                  gemm_row({3, 5, 0}, fused),
+                                  gemm_row({1, 1, 1}, plain),
+                                  gemm_row({1, 67, 131}, fused),
+                                  gemm_row({67, 1, 29}, accumulating),
+                                  gemm_row({7, 13, 5}, fused),
+                                  gemm_row({32, 10, 784}, plain),
+                                  gemm_row({131, 137, 19}, fused),
+                                  gemm_row({132, 136, 40}, accumulating),
+                                  gemm_row({8, 12, 2052}, fused),
+                                  gemm_row({5, 7, 1031}, accumulating),
+                                  gemm_row({20, 68, 36}, fused).unaligned(),
+                                  gemm_row({9, 20, 33}, fused).with_nan(0, 100),
+                                  gemm_row({9, 20, 33}, plain).with_nan(1, 659),
+                                  gemm_row({150, 200, 530}, a == b ? fused : accumulating).large(),
+                              });
+    }
+  }
+  for (const Activation activation : {Activation::gelu, Activation::sigmoid}) {
+    rows.push_back(gemm_row({13, 70, 24}, {.bias = true, .activation = activation}));
+    rows.push_back(gemm_row({4, 9, 1100}, {.activation = activation, .addend = Addend::separate}));
+  }
+  rows.push_back(gemm_row({1540, 1560, 4}, {.transpose_b = true, .bias = true}).large());
+  return rows;
+}
+
+Rows linear_rows() {
+  Rows rows;
+  for (const bool is_linear : {true, false}) {
+    rows.insert(rows.end(), {
+                                layer_row(is_linear, {0, 7}, 3, true, Activation::relu),
+                                layer_row(is_linear, {1, 1}, 1, true, Activation::none),
+                                layer_row(is_linear, {5}, 3, true, Activation::none),
+                                layer_row(is_linear, {5, 7}, 3, false, Activation::none),
+                                layer_row(is_linear, {2, 3, 11}, 5, true, Activation::sigmoid),
+                                layer_row(is_linear, {32, 64}, 48, true, Activation::relu),
+                                layer_row(is_linear, {37, 67}, 71, true, Activation::gelu),
+                                layer_row(is_linear, {8, 20}, 36, true, Activation::relu).unaligned(),
+                                layer_row(is_linear, {9, 33}, 10, true, Activation::relu).frozen(0),
+                                layer_row(is_linear, {9, 33}, 17, true, Activation::gelu).frozen(1).frozen(2),
+                                layer_row(is_linear, {9, 33}, 17, true, Activation::relu).frozen(0).frozen(1),
+                                layer_row(is_linear, {4, 6}, 5, true, Activation::relu).with_nan(2, 4),
+                            });
+  }
+  return rows;
+}
+
+Rows cross_entropy_rows() {
+  return {
+      cross_entropy_row(0, 10, 4),
+      cross_entropy_row(1, 1, 1),
+      cross_entropy_row(32, 10, 32),
+      cross_entropy_row(7, 33, 19),
+      cross_entropy_row(301, 3, 301),
+      cross_entropy_row(5, 200, 5).unaligned(),
+      cross_entropy_row(9, 17, 9, 60),
+      cross_entropy_row(3, 1031, 3),
+      cross_entropy_row(3, 4096, 3),
+      cross_entropy_row(4, 10, 4).with_nan(0, 39),
+      fused_loss_row(integers(9, 10), 10, true),
+      fused_loss_row(integers(5, 129), 129, true).unaligned(),
+      fused_loss_row({0, 50256}, 50257, true),
+      fused_loss_row(integers(40, 5003), 5003, true).large(),
+      fused_loss_row(integers(3, 2051), 2051, false).with_nan(0, 2050),
+      fused_loss_row({1, -1, 10, 9, 1 << 30}, 10, false),
+      fused_loss_row({3000, -7, 5}, 3000, false),
+  };
+}
+
+Rows linear_cross_entropy_rows() {
+  return {
+      head_loss_row({0, 11, 8}, 3),
+      head_loss_row({1, 2, 1}, 1),
+      head_loss_row({7, 13, 5}, 20),
+      head_loss_row({12, 300, 16}, 12).frozen(1),
+      head_loss_row({12, 36, 16}, 12).frozen(0).unaligned(),
+      head_loss_row({1100, 7, 4}, 1100),
+      head_loss_row({5, 9, 4}, 5).with_nan(0, 7),
+  };
+}
+
+Rows score_rows() {
+  return {
+      hits_row(normal({0, 10}), {}),
+      hits_row(normal({1, 1}), {0}),
+      hits_row(normal({67, 3}), integers(67, 3)),
+      hits_row(normal({1031, 10}), integers(1031, 10)),
+      hits_row(coarse({300, 12}), integers(300, 12)).unaligned(),
+      hits_row(coarse({90, 203}), integers(90, 9)),
+      hits_row(normal({4, 2}), {0, -1, 2, 1 << 30}),
+      hits_row(normal({3, 4}), {0, 0, 0}).with_nan(0, 7),
+      hits_row(normal({3, 5}), {0, 2, 0}).with_nan(0, 7),
+  };
+}
+
+}  // namespace ringlet::table
