@@ -131,7 +131,7 @@ Row mse_row(int64_t rows, int64_t columns, int64_t global_rows) {
                 return total(rows * columns, 1.0 / static_cast<double>(global_rows * columns),
                              [&](int64_t i) { return std::pow(in[0][i] - in[1][i], 2); });
               },
-          .terms = rows* columns};
+          .terms = rows * columns};
 }
 
 Row bias_backward_row(int64_t rows, int64_t columns, bool relu, bool bias) {

@@ -93,7 +93,7 @@ Row layer_row(bool is_linear, const Shape& x, int64_t n, bool bias, Activation a
           },
           .activation = activation,
           .terms = std::max({m, n, k}),
-          .multiplies = m* n* k,
+          .multiplies = m * n * k,
           .is_product = true};
 }
 
@@ -182,7 +182,7 @@ Row head_loss_row(const Sizes& sizes, int64_t global_count) {
               },
           .terms = std::max({sizes.m, sizes.n, sizes.k}),
           .condition = 4,
-          .multiplies = sizes.m* sizes.n*(sizes.k + 8),
+          .multiplies = sizes.m * sizes.n * (sizes.k + 8),
           .is_product = true};
 }
 

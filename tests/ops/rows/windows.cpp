@@ -167,7 +167,7 @@ Row pool_row(bool maximum, const Shape& x, const PoolOptions& options) {
             return {(maximum ? max_pool2d : average_pool2d)(in[0], options)};
           },
           .reference = [=](const Arrays& in) -> Arrays { return {pool(in[0], window, maximum).front()}; },
-          .terms = options.kernel* options.kernel};
+          .terms = options.kernel * options.kernel};
 }
 
 Row ties_row(const Shape& x, const PoolOptions& options) {
