@@ -1,0 +1,33 @@
+# ringlet_cuda: the same sources, compiled for real GPUs and for the simulator.
+option(RINGLET_UNFINISHED_DEVICES "Build the cuda and sim devices, which do not link yet" OFF)
+if(NOT RINGLET_UNFINISHED_DEVICES)
+  set(RINGLET_CUDA OFF)
+  set(RINGLET_SIM OFF)
+endif()
+include(devices.cmake)
+
+ringlet_library(cuda SOURCES runtime.hpp LINK ringlet_core)
+set_target_properties(ringlet_cuda PROPERTIES LINKER_LANGUAGE CXX)
+
+file(GLOB_RECURSE kernels CONFIGURE_DEPENDS kernels/*.cu kernels/*.cpp vendor/*.cu)
+ringlet_gpu_sources(ringlet_cuda SOURCES *.cpp vendor/*.cpp ${kernels})
+
+foreach(device cuda sim)
+  if(NOT device IN_LIST RINGLET_GPU_DEVICES)
+    file(GLOB stand_in CONFIGURE_DEPENDS absent/${device}.cpp)
+    target_sources(ringlet_cuda PRIVATE ${stand_in})
+  endif()
+endforeach()
+
+if(cuda IN_LIST RINGLET_GPU_DEVICES)
+  target_link_libraries(ringlet_cuda PUBLIC ${RINGLET_CUDA_RUNTIME} ${CMAKE_DL_LIBS} rt)
+endif()
+
+if(sim IN_LIST RINGLET_GPU_DEVICES)
+  file(GLOB simulator CONFIGURE_DEPENDS sim/*.cpp)
+  target_sources(ringlet_cuda PRIVATE ${simulator})
+  set_source_files_properties(${simulator} PROPERTIES COMPILE_DEFINITIONS RINGLET_SIMULATED)
+  target_link_libraries(ringlet_cuda PUBLIC ${RINGLET_BOOST_CONTEXT})
+  # What sim/external.hpp offers to libraries that are opened at run time.
+  target_link_options(ringlet_cuda INTERFACE LINKER:--export-dynamic-symbol=ringlet_sim_external)
+endif()
