@@ -1,0 +1,55 @@
+// Sums gradients over the ranks, a bucket at a time, while the backward pass goes on.
+#pragma once
+
+#include <cstddef>
+#include <vector>
+
+#include <ringlet/core/process_group.hpp>
+#include <ringlet/core/tensor_state.hpp>
+
+namespace ringlet {
+
+class Reducer final : GradientObserver {
+ public:
+  // `parameters` lie in flat buffers. Without `overlap`, the buckets wait for the end of the backward pass.
+  Reducer(std::vector<Tensor> parameters, ProcessGroup& group, size_t bucket_bytes, bool overlap);
+  ~Reducer() override;
+  Reducer(const Reducer&) = delete;
+  Reducer& operator=(const Reducer&) = delete;
+
+  // While false, gradients only pile up on their own rank.
+  bool communicates = true;
+
+  // What a backward pass does, for a rank that ran none through these parameters.
+  void reduce();
+  // kTallySize floats that travel in the last bucket, and so are summed at no extra cost.
+  Tensor tally() const;
+
+ private:
+  // Neighbours in a flat buffer: parameters [first, end).
+  struct Bucket {
+    size_t first, end;
+    Tensor gradients;
+  };
+
+  void backward_begins() override;
+  void gradient_ready() override;
+  void backward_ends() override;
+
+  void make_buckets(size_t bucket_bytes);
+  bool is_ready(const Bucket& bucket) const;
+  void send_next_bucket();
+  void announce_unused();
+  void adopt_gradients();
+
+  std::vector<Tensor> parameters_;
+  ProcessGroup& group_;
+  bool overlap_;
+  Tensor header_;       // the tally, then `absences_`
+  Tensor absences_;     // for each parameter, how many ranks have no gradient for it
+  std::vector<Bucket> buckets_;  // in the order in which they are sent
+  size_t sent_ = 0;
+  bool holds_sums_ = false;
+};
+
+}  // namespace ringlet

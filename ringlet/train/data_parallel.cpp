@@ -1,0 +1,71 @@
+#include <ringlet/train/data_parallel.hpp>
+
+#include <sstream>
+#include <utility>
+
+#include <ringlet/comm/reducer.hpp>
+#include <ringlet/core/error.hpp>
+
+namespace ringlet {
+namespace {
+
+std::string describe(const Module& model) {
+  std::string lines;
+  for (const auto& [name, tensor] : model.state()) {
+    lines += fmt::format("{}{} {}\n", tensor.requires_grad() ? "trainable " : "", name, tensor.shape().str());
+  }
+  return lines;
+}
+
+std::string text_of_rank_0(ProcessGroup& group, const std::string& text) {
+  const Tensor length = Tensor::from<int64_t>({std::ssize(text)}, {});
+  group.broadcast(length);
+  std::vector<uint8_t> bytes(text.begin(), text.end());
+  bytes.resize(length.values<int64_t>()[0]);
+  const Tensor shared = Tensor::from(bytes, {std::ssize(bytes)});
+  group.broadcast(shared);
+  bytes = shared.values<uint8_t>();
+  return {bytes.begin(), bytes.end()};
+}
+
+void require_same_model(const Module& model, ProcessGroup& group) {
+  std::istringstream here(describe(model));
+  std::istringstream there(text_of_rank_0(group, here.str()));
+  while (here || there) {
+    std::string mine, theirs;
+    if (!std::getline(here, mine)) mine = "no further tensor";
+    if (!std::getline(there, theirs)) theirs = "no further tensor";
+    if (mine != theirs) {
+      fail<InputError>("the ranks' models differ: rank {} has {} where rank 0 has {}", group.rank(), mine, theirs);
+    }
+  }
+}
+
+}  // namespace
+
+DataParallel::DataParallel(Module& model, ProcessGroup& group, const DataParallelOptions& options)
+    : model_(model), group_(group) {
+  if (!(options.bucket_mb >= 0 && options.bucket_mb <= 1e9)) {
+    fail("DataParallel: buckets cannot be {} MiB", options.bucket_mb);
+  }
+  if (group.size() > 1) require_same_model(model, group);
+  for (const NamedTensor& entry : model.state()) group.broadcast(entry.tensor);
+  reducer_ = std::make_unique<Reducer>(model.parameters(), group, static_cast<size_t>(options.bucket_mb * 0x1p20),
+                                       !options.ranks_use_different_parameters);
+}
+
+DataParallel::~DataParallel() = default;
+
+DataParallel::NoSync::NoSync(Reducer& reducer)
+    : reducer_(reducer), communicated_(std::exchange(reducer.communicates, false)) {}
+DataParallel::NoSync::~NoSync() { reducer_.communicates = communicated_; }
+
+void DataParallel::reduce() { reducer_->reduce(); }
+
+void DataParallel::broadcast_buffers() {
+  for (const NamedTensor& buffer : model_.named_buffers()) group_.broadcast(buffer.tensor);
+}
+
+Tensor DataParallel::tally() const { return reducer_->tally(); }
+
+}  // namespace ringlet

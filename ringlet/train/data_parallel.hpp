@@ -1,0 +1,56 @@
+// Keeps the copies of a model equal on all ranks of a group.
+#pragma once
+
+#include <memory>
+
+#include <ringlet/core/process_group.hpp>
+#include <ringlet/layers/module.hpp>
+
+namespace ringlet {
+
+class Reducer;
+
+struct DataParallelOptions {
+  double bucket_mb = 25;
+  // Set this where ranks may use different parameters in one step. Buckets then wait for the end of the backward
+  // pass, so that they cannot change places with another collective.
+  bool ranks_use_different_parameters = false;
+};
+
+// It copies rank 0's weights and buffers to the others. From then on, each backward pass that reaches the model
+// leaves the sum of the ranks' gradients on every rank. The model is still called directly.
+class DataParallel {
+ public:
+  DataParallel(Module& model, ProcessGroup& group, const DataParallelOptions& options = {});
+  ~DataParallel();
+  DataParallel(const DataParallel&) = delete;
+  DataParallel& operator=(const DataParallel&) = delete;
+
+  // While one lives, backward passes add to the gradients without communicating.
+  class [[nodiscard]] NoSync {
+   public:
+    explicit NoSync(Reducer& reducer);
+    ~NoSync();
+    NoSync(const NoSync&) = delete;
+    NoSync& operator=(const NoSync&) = delete;
+
+   private:
+    Reducer& reducer_;
+    bool communicated_;
+  };
+  NoSync no_sync() { return NoSync(*reducer_); }
+
+  // Sums the gradients now: after passes under `no_sync`, or on a rank whose pass did not reach the model.
+  void reduce();
+  // Gives every rank the buffers of rank 0, such as the running statistics of a plain BatchNorm.
+  void broadcast_buffers();
+  // Sixteen floats that are summed along with the gradients, at no extra cost. Write them before `backward`.
+  Tensor tally() const;
+
+ private:
+  Module& model_;
+  ProcessGroup& group_;
+  std::unique_ptr<Reducer> reducer_;
+};
+
+}  // namespace ringlet

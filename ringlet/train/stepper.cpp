@@ -1,0 +1,106 @@
+#include <ringlet/train/stepper.hpp>
+
+#include <utility>
+
+#include <ringlet/core/backend.hpp>
+#include <ringlet/core/profile.hpp>
+
+namespace ringlet {
+namespace {
+
+// With two steps queued, the GPU has work while the host reads the one before them.
+constexpr size_t kGpuLag = 2;
+
+void put(const Tensor& total, const Tensor& part, bool first) {
+  if (first) {
+    backend().copy(total.data(), part.data(), total.bytes());
+  } else {
+    backend().arithmetic(Arithmetic::add, total.data(), part.data(), total.data(), total.count());
+  }
+}
+
+}  // namespace
+
+Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool use_graph)
+    : task_(task),
+      parallel_(parallel),
+      optimizer_(optimizer),
+      tally_(parallel.tally()),
+      loss_(tally_.view(0, {})),
+      hits_(tally_.view(1, {2})),
+      stop_(tally_.view(3, {})),
+      use_graph_(use_graph),
+      lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
+  while (slots_.size() <= lag_) slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
+}
+
+BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
+  optimizer_.set_lr(lr);
+  BatchPlace place = load_batch();
+  const bool repeats = use_graph_ && place.full && place.ends_step;
+  // The first step runs plainly, since libraries set themselves up on first use, which no graph can record.
+  if (repeats && warmed_up_) {
+    if (graph_ == nullptr) {
+      backend().trim();  // the graph has a pool of its own
+      graph_ = backend().capture([&] { compute(place); });
+    }
+    graph_->replay();
+  } else {
+    place = compute(place);
+    warmed_up_ = warmed_up_ || repeats;
+  }
+  queue_report({.step = step, .epoch = epoch, .lr = lr, .place = place});
+  return place;
+}
+
+BatchPlace Stepper::load_batch() {
+  const Span span("load_batch", Phase::data);
+  return task_.load_batch();
+}
+
+// One step, from the batch that is loaded to the new weights.
+BatchPlace Stepper::compute(BatchPlace place) {
+  optimizer_.zero_grad();
+  bool first_batch = true;
+  for (; !place.ends_step; place = load_batch()) {
+    const auto accumulating = parallel_.no_sync();
+    forward_and_backward(std::exchange(first_batch, false));
+  }
+  forward_and_backward(first_batch);
+  optimizer_.step(loss_);
+  return place;
+}
+
+void Stepper::forward_and_backward(bool first_batch) {
+  const auto [loss, hits] = task_.forward();
+  put(loss_, loss, first_batch);
+  if (hits.defined()) put(hits_, hits, first_batch);
+  loss.backward();
+}
+
+// The flag is never cleared: its sum stays 0 until a rank sets it, and then the run is about to end.
+void Stepper::request_stop() { backend().fill(stop_.data(), 1, 1); }
+
+void Stepper::queue_report(const StepReport& report) {
+  Slot& slot = slot_of(report.step);
+  backend().download_later(slot.tally.get(), tally_.data(), sizeof(Tally));
+  slot.arrived->record(backend().compute_stream());
+  pending_.push_back(report);
+}
+
+std::optional<StepReport> Stepper::next_report(bool waiting) {
+  if (pending_.size() <= (waiting ? 0 : lag_)) return std::nullopt;
+  StepReport report = pending_.front();
+  pending_.pop_front();
+
+  Slot& slot = slot_of(report.step);
+  slot.arrived->synchronize();
+  const Tally& tally = *static_cast<const Tally*>(slot.tally.get());
+  report.loss = tally.loss;
+  report.correct = static_cast<int64_t>(tally.correct);
+  report.correct_top5 = static_cast<int64_t>(tally.correct_top5);
+  report.stop_requested = tally.stop != 0;
+  return report;
+}
+
+}  // namespace ringlet
