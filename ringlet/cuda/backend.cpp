@@ -1,5 +1,4 @@
-// The Backend of one GPU, real or simulated: it owns the streams and the memory, and hands each call to its
-// kernel.
+// The Backend of one GPU, real or simulated: it owns streams and memory, and hands each call to its kernel.
 #include <functional>
 #include <optional>
 
@@ -190,8 +189,7 @@ class GpuBackend final : public Backend {
   void adam(const AdamUpdate& args) override { queue(RINGLET_GPU::adam, args); }
 
  private:
-  // Even queuing blocks once the driver's queue is full, as it will be behind a collective whose peer has
-  // stalled.
+  // Even queuing blocks once the driver's queue is full, as it will be behind a stalled collective.
   template <class Launcher, class... Args>
   void queue(Launcher launcher, const Args&... args) {
     const Waiting waiting;

@@ -22,8 +22,7 @@ class GpuGraph final : public Graph {
   GpuGraph& operator=(const GpuGraph&) = delete;
 
   void record(Stream& communication, const std::function<void()>& work) {
-    // The stricter modes forbid cudaMalloc, which the pool needs, or calls from other threads, such as
-    // NCCL's.
+    // The stricter modes forbid cudaMalloc, which the pool needs.
     const cudaError_t began = cudaStreamBeginCapture(native(compute_), cudaStreamCaptureModeRelaxed);
     const std::exception_ptr failure =
         began == cudaSuccess ? run_on_both_streams(communication, work) : nullptr;

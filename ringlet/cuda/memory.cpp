@@ -33,8 +33,7 @@ void* allocate_graph_segment(size_t bytes) {
   return segment;
 }
 
-// cudaFree first waits for all queued work. It runs in destructors, so a failure is left for the next call to
-// report.
+// cudaFree first waits for all queued work. This runs in destructors, so the next call reports a failure.
 void release_segment(void* segment, size_t /*bytes*/) {
   const Waiting waiting;
   cudaFree(segment);
@@ -84,8 +83,7 @@ size_t DeviceMemory::available_bytes() {
 }
 
 DeviceMemory::Pool& DeviceMemory::begin_capture() {
-  // The graph will need about what the same work has left in the cache, and nothing can be freed while it
-  // records.
+  // The graph needs about what the same work has left in the cache, and nothing can be freed as it records.
   if (available_bytes() < cache_.reserved_bytes()) trim();
   capturing_ = &pools_.emplace_back();
   return *capturing_;

@@ -54,12 +54,10 @@ std::string explain_startup_error(cudaError_t status) {
   switch (status) {
     case cudaErrorInsufficientDriver:
       return "the NVIDIA driver is missing or too old: install version 580 or newer (525 for a CUDA 12 "
-             "build), "
-             "and start a container with --gpus all";
+             "build), and start a container with --gpus all";
     case cudaErrorStubLibrary:
       return "the toolkit's stub of libcuda was loaded in place of the driver's: take its stubs folder out "
-             "of "
-             "LD_LIBRARY_PATH";
+             "of LD_LIBRARY_PATH";
     case cudaErrorSystemDriverMismatch:
       return "the NVIDIA kernel module and libcuda are of different versions, as after an update: reboot";
     case cudaErrorNoDevice:

@@ -41,8 +41,7 @@ class OwnTile {
   __device__ HeadVectors<T> output(T* out) const {
     return vectors(out, width());
   }
-  // In an array of [tokens, heads]. A token past the end stands in for the last one; its results are never
-  // stored.
+  // In an array of [tokens, heads]. A token past the end reads the last one's, and never stores.
   __device__ int64_t statistic(int token) const { return global(token) * args_.heads + head_; }
 
   __device__ uint32_t mask_key(int query) const { return dropout_key(args_.dropout, global(query)); }
@@ -71,8 +70,7 @@ __global__ void __launch_bounds__(kAttentionThreads) attention_kernel(Attention 
   if (own.first() >= own.length()) return;
 
   Tiles::load(queries, own.part(args.qkv, kQueries), own.first());
-  // For each query: the largest score so far, and the sums of exp(score - largest), alone and times the
-  // values.
+  // For each query: the largest score so far, and Σ exp(score - largest), alone and times the values.
   float largest[Tiles::kRows];
   float total[Tiles::kRows] = {};
   typename Tiles::Sums out = {};

@@ -1,7 +1,6 @@
 // Kernels in which each output depends on the inputs at the same place.
 //
-// Memory sets their speed, so a choice of operation costs nothing at run time: every thread takes the same
-// branch.
+// Memory sets their speed and all threads branch alike, so choosing the operation at run time costs nothing.
 #include <ringlet/cuda/kernels/dropout.cuh>
 #include <ringlet/cuda/kernels/kernels.hpp>
 #include <ringlet/cuda/kernels/spread.cuh>

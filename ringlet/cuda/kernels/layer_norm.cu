@@ -39,8 +39,9 @@ __global__ void layer_norm_kernel(LayerNorm args, float* y) {
       const Pack<Width> weight = load_pack<Width>(args.weight + column);
       const Pack<Width> bias = load_pack<Width>(args.bias + column);
       Pack<Width> values = load_pack<Width>(x + column);
-      for (int i = 0; i < Width; ++i)
+      for (int i = 0; i < Width; ++i) {
         values[i] = (values[i] - mean) * inverse_deviation * weight[i] + bias[i];
+      }
       store_pack(y + row * args.width + column, values);
     });
     if (warp_lane() == 0) {
@@ -99,8 +100,9 @@ struct ParameterGradients {
   __device__ void add(int64_t row, int64_t column, GradientSums (&totals)[Width]) const {
     const Pack<Width> normalized = load_normalized<Width>(args, row, column);
     const Pack<Width> gradient = load_pack<Width>(dy + row * args.width + column);
-    for (int i = 0; i < Width; ++i)
+    for (int i = 0; i < Width; ++i) {
       totals[i] = totals[i] + GradientSums{gradient[i], gradient[i] * normalized[i]};
+    }
   }
 
   __device__ void finish(int64_t column, GradientSums total) const {

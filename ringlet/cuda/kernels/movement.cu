@@ -23,8 +23,9 @@ __global__ void transpose_kernel(const float* x, float* y, int64_t tiles, int64_
 #pragma unroll
     for (int step = 0; step < kTile; step += kTileWarps) {
       const int i = step + threadIdx.y;
-      if (top + i < rows && left + lane < columns)
+      if (top + i < rows && left + lane < columns) {
         tile[i][lane] = x[matrix + (top + i) * columns + left + lane];
+      }
     }
     __syncthreads();
 #pragma unroll
@@ -34,6 +35,13 @@ __global__ void transpose_kernel(const float* x, float* y, int64_t tiles, int64_
     }
     __syncthreads();
   }
+}
+
+// An index known only at run time would move the kernel's arguments into local memory, a copy for each
+// thread.
+__device__ __forceinline__ float of_channel(const float (&values)[4], int channel) {
+  if (channel < 2) return channel == 0 ? values[0] : values[1];
+  return channel == 2 ? values[2] : values[3];
 }
 
 template <int Width>
@@ -46,7 +54,7 @@ __global__ void gather_batch_kernel(GatherBatch args) {
     Pack<Width> values;
     int channel = offset % args.channels;
     for (int i = 0; i < Width; ++i) {
-      values[i] = bytes[i] * args.scale[channel] + args.shift[channel];
+      values[i] = bytes[i] * of_channel(args.scale, channel) + of_channel(args.shift, channel);
       if (++channel == args.channels) channel = 0;
     }
     store_pack(args.inputs + at, values);

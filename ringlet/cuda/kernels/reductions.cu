@@ -1,7 +1,6 @@
 // Sums over a whole array, over the rows of a matrix, and over the rows that a classifier got right.
 //
-// Small inputs take one launch. Large ones take two, the second adding the first's partial sums in a fixed
-// order.
+// Small inputs take one launch. Large ones take a second, which adds the partial sums in a fixed order.
 #include <ringlet/cuda/kernels/columns.cuh>
 #include <ringlet/cuda/kernels/kernels.hpp>
 
@@ -70,8 +69,9 @@ __global__ void mark_hits_kernel(const float* logits, const int32_t* targets, in
       if (score > own || (score == own && other < target)) ahead += 1;
     }
     ahead = warp_sum(ahead);
-    if (warp_lane() == 0)
+    if (warp_lane() == 0) {
       store_pack(marks + 2 * row, Pack<2>{{ahead == 0 ? 1.0F : 0.0F, ahead < kTop ? 1.0F : 0.0F}});
+    }
   }
 }
 

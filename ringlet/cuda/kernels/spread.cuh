@@ -49,8 +49,7 @@ __host__ __device__ bool packs_of_four(int64_t row_length, const T*... starts) {
 // ---- Grids
 
 inline constexpr int kBlockThreads = 256;
-// Several times what a multiprocessor holds at once, so that the last wave of blocks is a small part of the
-// work.
+// Several times what a multiprocessor holds at once, so that the last wave is a small part of the work.
 inline constexpr int kBlocksPerMultiprocessor = 32;
 
 __device__ __forceinline__ int64_t grid_thread() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
@@ -85,8 +84,7 @@ struct PackAt {
   __device__ void store(float* array, const Pack<Width>& pack) const { store_pack(array + index, pack); }
 };
 
-// Calls `body` with a PackAt for each of this thread's packs: fours if the arrays are aligned, then the odd
-// ones.
+// Calls `body` with a PackAt for each of this thread's packs: fours if `aligned`, then the odd ones.
 template <class Body>
 __device__ __forceinline__ void for_each_pack(int64_t count, bool aligned, Body body) {
   const int64_t packed = aligned ? count / 4 * 4 : 0;
