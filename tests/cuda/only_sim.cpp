@@ -1,0 +1,48 @@
+// The suite on the simulator, and the tests that need a GPU of their own making.
+#include <ringlet/cuda/sim/control.hpp>
+#include <tests/cuda/support.hpp>
+
+namespace ringlet {
+
+void on_gpu(const std::function<void(Backend&)>& test) { test(*sim::make_backend({.sim_checks = true})); }
+
+TEST_CASE("a GPU without tensor cores refuses their precisions, and takes fp32") {
+  sim::set_compute_capability(75);
+  for (const Precision precision : {Precision::tf32, Precision::bf16}) {
+    const std::string message = message_of<InputError>([&] { sim::make_backend({.precision = precision}); });
+    check_mentions(message, "needs the tensor cores of sm_80 or newer, and GPU 0 is sm_75: use fp32");
+  }
+  check_mentions(sim::make_backend({})->description(), "(sm_75), own kernels, fp32");
+  sim::set_compute_capability(90);
+}
+
+TEST_CASE("a kernel's fault is thrown by the next wait") {
+  on_gpu([](Backend& gpu) {
+    const Scratch<float> block(gpu, 10);
+    const std::string message = message_of([&] {
+      gpu.fill(block.data(), 11, 1);
+      gpu.compute_stream().synchronize();
+    });
+    check_mentions(message, "waiting for the GPU");
+    check_mentions(message, "fill_kernel");
+  });
+}
+
+TEST_CASE("memory goes back to the GPU on trim, and when a graph ends") {
+  on_gpu([](Backend& gpu) {
+    const auto use_memory = [&] { gpu.release(gpu.allocate(size_t{5} << 20)); };
+    const size_t at_first = gpu.available_bytes();
+    use_memory();
+    CHECK(gpu.available_bytes() < at_first);
+    gpu.trim();
+    CHECK(gpu.available_bytes() == at_first);
+
+    auto graph = gpu.capture(use_memory);
+    gpu.trim();
+    CHECK(gpu.available_bytes() < at_first);
+    graph.reset();
+    CHECK(gpu.available_bytes() == at_first);
+  });
+}
+
+}  // namespace ringlet
