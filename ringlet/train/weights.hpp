@@ -13,9 +13,9 @@ struct LoadOptions {
   std::string replaceable_head;
 };
 
-// Keys may stand under `module.`, `_orig_mod.`, `state_dict.`, `model.` or `transformer.`. Any other mismatch
-// throws an InputError that names the key and both shapes, before anything has changed.
-// Returns notices for the user.
+// The weights may be one section of a checkpoint, such as `state_dict.` or `model.`, and `module.`,
+// `_orig_mod.` and `transformer.` in a key are ignored. Any other mismatch throws an InputError that names
+// the key and both shapes, before anything has changed. Returns notices for the user.
 std::vector<std::string> load_weights(Module& model, const TensorFile& file, const LoadOptions& options = {});
 
 void save_weights(const Module& model, const std::string& path, const Metadata& metadata = {});

@@ -1,0 +1,130 @@
+"""PyTorch twins of Ringlet's models. Each has the same tensor names and shapes, so weights pass either way."""
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor, nn
+
+# The stem's width, then each block's.
+MOBILENET_WIDTHS = {
+    "mobilenet": (32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024),
+    "mobilenet_0.5flops": (24, 48, 96, 80, 192, 200, 328, 352, 368, 360, 328, 400, 736, 752),
+}
+MOBILENET_STRIDES = (1, 2, 1, 2, 1, 2, 1, 1, 1, 1, 1, 2, 1)
+
+
+class Linear(nn.Module):
+    def __init__(self, classes: int, channels: int, side: int) -> None:
+        super().__init__()
+        self.fc = nn.Linear(channels * side * side, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.fc(images.flatten(1))
+
+
+class Mlp(nn.Module):
+    def __init__(self, classes: int, channels: int, side: int) -> None:
+        super().__init__()
+        self.fc1 = nn.Linear(channels * side * side, 512)
+        self.fc2 = nn.Linear(512, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.fc2(self.fc1(images.flatten(1)).relu())
+
+
+class Cnn(nn.Module):
+    def __init__(self, classes: int, channels: int, side: int) -> None:
+        super().__init__()
+        self.conv1 = nn.Conv2d(channels, 32, 3, padding=1)
+        self.conv2 = nn.Conv2d(32, 64, 3, padding=1)
+        self.fc1 = nn.Linear(64 * (side // 4) ** 2, 128)
+        self.fc2 = nn.Linear(128, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        for conv in (self.conv1, self.conv2):
+            images = F.max_pool2d(conv(images).relu(), 2)
+        return self.fc2(self.fc1(images.flatten(1)).relu())
+
+
+def plain_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: int = 1) -> nn.Module:
+    conv = nn.Conv2d(inputs, outputs, kernel, stride, kernel // 2, groups=groups, bias=False)
+    nn.init.normal_(conv.weight, std=(2 / (kernel * kernel * outputs)) ** 0.5)
+    return conv
+
+
+class ResidualBlock(nn.Module):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        stride = outputs // inputs
+        self.conv1 = plain_conv(inputs, outputs, 3, stride)
+        self.bn1 = nn.BatchNorm2d(outputs)
+        self.conv2 = plain_conv(outputs, outputs, 3)
+        self.bn2 = nn.BatchNorm2d(outputs)
+        shortcut = [plain_conv(inputs, outputs, 1, stride), nn.BatchNorm2d(outputs)] if stride > 1 else []
+        self.downsample = nn.Sequential(*shortcut)
+
+    def forward(self, x: Tensor) -> Tensor:
+        y = self.bn2(self.conv2(self.bn1(self.conv1(x)).relu_()))
+        return y.add_(self.downsample(x)).relu_()
+
+
+class ResNet18(nn.Module):
+    """torchvision's, with any number of input channels."""
+
+    def __init__(self, classes: int, channels: int) -> None:
+        super().__init__()
+        self.conv1 = plain_conv(channels, 64, 7, 2)
+        self.bn1 = nn.BatchNorm2d(64)
+        self.layer1, self.layer2, self.layer3, self.layer4 = (
+            nn.Sequential(ResidualBlock(inputs, outputs), ResidualBlock(outputs, outputs))
+            for inputs, outputs in ((64, 64), (64, 128), (128, 256), (256, 512))
+        )
+        self.fc = nn.Linear(512, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = F.max_pool2d(self.bn1(self.conv1(images)).relu_(), 3, 2, 1)
+        x = self.layer4(self.layer3(self.layer2(self.layer1(x))))
+        return self.fc(F.adaptive_avg_pool2d(x, 1).flatten(1))
+
+
+class MobileNet(nn.Module):
+    def __init__(self, classes: int, channels: int, widths: tuple[int, ...]) -> None:
+        super().__init__()
+
+        def normalized(conv: nn.Module) -> tuple[nn.Module, ...]:
+            return conv, nn.BatchNorm2d(conv.out_channels), nn.ReLU(inplace=True)
+
+        self.conv1 = nn.Sequential(*normalized(plain_conv(channels, widths[0], 3, 2)))
+        self.features = nn.Sequential()
+        for inputs, outputs, stride in zip(widths[:-1], widths[1:], MOBILENET_STRIDES, strict=True):
+            depthwise = plain_conv(inputs, inputs, 3, stride, groups=inputs)
+            pointwise = plain_conv(inputs, outputs, 1)
+            self.features.append(nn.Sequential(*normalized(depthwise), *normalized(pointwise)))
+        head = nn.Linear(widths[-1], classes)
+        with torch.no_grad():
+            head.weight.normal_(std=0.01)
+            head.bias.zero_()
+        self.classifier = nn.Sequential(head)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.classifier(F.adaptive_avg_pool2d(self.features(self.conv1(images)), 1).flatten(1))
+
+
+class Toy(nn.Module):
+    def __init__(self, width: int = 1024, layers: int = 10) -> None:
+        super().__init__()
+        sizes = [10, *[width] * (layers + 1), 5]
+        self.m = nn.Sequential(*map(nn.Linear, sizes[:-1], sizes[1:]))
+
+    def forward(self, x: Tensor) -> Tensor:
+        return self.m(x)
+
+
+def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
+    """The model that `--model NAME` trains, or `toy`. Only the three small ones depend on the images' side."""
+    if name == "toy":
+        return Toy()
+    if name == "resnet18":
+        return ResNet18(classes, channels)
+    if name in MOBILENET_WIDTHS:
+        return MobileNet(classes, channels, MOBILENET_WIDTHS[name])
+    return {"linear": Linear, "mlp": Mlp, "cnn": Cnn}[name](classes, channels, side)
