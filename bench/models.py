@@ -1,4 +1,4 @@
-"""PyTorch twins of Ringlet's models. Each has the same tensor names and shapes, so weights pass either way."""
+"""PyTorch twins of Ringlet's models, with the same tensor names and shapes, so weights pass either way."""
 
 import torch
 import torch.nn.functional as F
@@ -120,7 +120,7 @@ class Toy(nn.Module):
 
 
 def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
-    """The model that `--model NAME` trains, or `toy`. Only the three small ones depend on the images' side."""
+    """The model that `--model NAME` trains, or `toy`. Only the three small ones depend on `side`."""
     if name == "toy":
         return Toy()
     if name == "resnet18":
