@@ -61,7 +61,7 @@ double slope_along(Expected& expected, const std::function<void(double)>& nudge)
 
   double change = 0;
   for (int64_t i = 0; i < above.count(); ++i) {
-    if (above[i] == below[i]) continue;
+    if (above[i] == below[i] || (row.expects_nan && std::isnan(expected.outputs.front()[i]))) continue;
     change += expected.upstream[i] * (apply(row.activation, above[i]) - apply(row.activation, below[i]));
   }
   return change / (2 * kStep);

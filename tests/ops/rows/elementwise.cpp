@@ -41,6 +41,9 @@ Row activation_row(Activation activation, const Input& x) {
       fmt::format("deviation {}{}", x.deviation, label(activation)), x,
       [=](const Tensor& in) { return activate(in, activation); }, [](double in) { return in; });
   row.activation = activation;
+  // The sigmoid's slope comes from its output, as in PyTorch, and keeps that output's rounding near 1. The
+  // typical slope, against which errors are measured, is about 1 / sqrt(15 · deviation).
+  if (activation == Activation::sigmoid && x.deviation > 1) row.condition = std::sqrt(15 * x.deviation);
   return row;
 }
 
