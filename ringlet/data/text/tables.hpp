@@ -1,0 +1,40 @@
+// Reads one column of text from Parquet, CSV, TSV, JSON Lines or plain lines.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace ringlet {
+
+struct ColumnRequest {
+  std::string path;
+  std::string name = "prompt";
+  bool is_required = false;  // the user named it, so a file of plain lines will not do
+};
+
+struct TextColumn {
+  std::vector<std::string> rows;     // valid UTF-8; a null is an empty row
+  std::vector<std::string> notices;  // what the user should know about how the file was read
+};
+
+// The content decides the format where it can, and otherwise the file's extension.
+TextColumn read_text_column(const ColumnRequest& request);
+
+// ---- One function for each format
+TextColumn read_parquet_column(const ColumnRequest& request);
+// Empty if `text` does not begin as JSON Lines or as a JSON array.
+std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRequest& request, bool must_be_json);
+// Empty if `text` has no header that names the column.
+std::optional<TextColumn> read_delimited_column(std::string_view text, const ColumnRequest& request,
+                                                bool must_be_table);
+
+// ---- What they share
+// Lines end with LF, CRLF or CR.
+std::vector<std::string_view> split_lines(std::string_view text);
+// The place of the column, in any letter case unless one is spelled exactly so. Throws if that leaves several.
+std::optional<size_t> find_column(const std::vector<std::string>& names, const ColumnRequest& request);
+[[noreturn]] void fail_without_column(const std::vector<std::string>& names, const ColumnRequest& request);
+
+}  // namespace ringlet

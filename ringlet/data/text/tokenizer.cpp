@@ -1,0 +1,191 @@
+#include <ringlet/data/text/tokenizer.hpp>
+
+#include <algorithm>
+#include <cctype>
+#include <functional>
+#include <queue>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/data/text/unicode.hpp>
+
+namespace ringlet {
+namespace {
+
+// Unicode's White_Space. PCRE2's \s would add U+180E.
+constexpr const char* kSpaces = R"(\t-\r\x{85}\p{Z})";
+// Hugging Face knows Unicode 16, and Debian 12's PCRE2 only 14. The ranges are what came in between.
+constexpr const char* kLetters =
+    R"(\p{L}\x{1C89}\x{1C8A}\x{A7CB}-\x{A7CD}\x{A7DA}-\x{A7DC}\x{105C0}-\x{105F3}\x{10D4A}-\x{10D65})"
+    R"(\x{10D6F}-\x{10D85}\x{10EC2}-\x{10EC4}\x{1123F}\x{11240}\x{11380}-\x{11389}\x{1138B}\x{1138E})"
+    R"(\x{11390}-\x{113B5}\x{113B7}\x{113D1}\x{113D3}\x{11BC0}-\x{11BE0}\x{11F02}\x{11F04}-\x{11F10})"
+    R"(\x{11F12}-\x{11F33}\x{1342F}\x{13441}-\x{13446}\x{13460}-\x{143FA}\x{16100}-\x{1611D})"
+    R"(\x{16D40}-\x{16D6C}\x{18CFF}\x{1B132}\x{1B155}\x{1DF25}-\x{1DF2A}\x{1E030}-\x{1E06D})"
+    R"(\x{1E4D0}-\x{1E4EB}\x{1E5D0}-\x{1E5ED}\x{1E5F0}\x{2B739}\x{2EBF0}-\x{2EE5D}\x{31350}-\x{323AF})";
+constexpr const char* kNumbers =
+    R"(\p{N}\x{10D40}-\x{10D49}\x{116D0}-\x{116E3}\x{11BF0}-\x{11BF9}\x{11F50}-\x{11F59}\x{16130}-\x{16139})"
+    R"(\x{16D70}-\x{16D79}\x{1CCF0}-\x{1CCF9}\x{1D2C0}-\x{1D2D3}\x{1E4F0}-\x{1E4F9}\x{1E5F1}-\x{1E5FA})";
+
+// A contraction; a run of letters, of numbers or of signs, with the space before it; or white space.
+std::string word_expression() {
+  return fmt::format("'(?:[stmd]|re|ve|ll)| ?[{0}]+| ?[{1}]+| ?[^{0}{1}{2}]+|[{2}]+(?![^{2}])|[{2}]+", kLetters,
+                     kNumbers, kSpaces);
+}
+
+// Matches the longest added token. The first group is the token without the space that it swallows.
+std::string added_expression(std::vector<AddedToken> tokens) {
+  std::ranges::sort(tokens, std::greater(), [](const AddedToken& token) { return token.text.size(); });
+  const std::string spaces = fmt::format("[{}]*", kSpaces);
+  std::string expression = "(?|(*FAIL)";
+  for (const AddedToken& token : tokens) {
+    std::string literal;
+    for (const unsigned char c : token.text) {
+      const bool is_sign = c < 0x80 && std::isalnum(c) == 0;
+      literal += is_sign ? fmt::format("\\x{:02X}", c) : std::string(1, static_cast<char>(c));
+    }
+    expression += fmt::format(fmt::runtime(token.single_word ? R"(|{}(?<!\w)({})(?!\w){})" : "|{}({}){}"),
+                              token.strips_left ? spaces : "", literal, token.strips_right ? spaces : "");
+  }
+  return expression + ")";
+}
+
+// Printable bytes stand for themselves, and the others for the characters from U+0100 on.
+std::array<std::string, 256> byte_spellings() {
+  std::array<std::string, 256> spellings;
+  char32_t substitute = 0x100;
+  for (char32_t byte = 0; byte < 256; ++byte) {
+    const bool printable = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
+    append_utf8(spellings[byte], printable ? byte : substitute++);
+  }
+  return spellings;
+}
+
+// A token that is not spelled in the bytes' characters stands for itself.
+std::string bytes_of(const std::string& token, const std::unordered_map<std::string, char>& byte_by_spelling) {
+  std::string bytes;
+  for (size_t start = 0; start < token.size();) {
+    const size_t length = static_cast<unsigned char>(token[start]) < 0x80 ? 1 : 2;
+    const auto byte = byte_by_spelling.find(token.substr(start, length));
+    if (byte == byte_by_spelling.end()) return token;
+    bytes += byte->second;
+    start += length;
+  }
+  return bytes;
+}
+
+uint64_t pair_of(int32_t left, int32_t right) {
+  return uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
+}
+
+}  // namespace
+
+Tokenizer::Tokenizer(const Vocabulary& vocabulary)
+    : added_pattern_(added_expression(vocabulary.added)),
+      word_pattern_(word_expression()),
+      adds_prefix_space_(vocabulary.adds_prefix_space) {
+  const std::array<std::string, 256> spellings = byte_spellings();
+  std::unordered_map<std::string, char> byte_by_spelling;
+  for (int byte = 0; byte < 256; ++byte) {
+    byte_by_spelling[spellings[byte]] = static_cast<char>(byte);
+    if (vocabulary.ids.contains(spellings[byte])) byte_ids_[byte] = vocabulary.ids.at(spellings[byte]);
+  }
+  for (const auto& [token, id] : vocabulary.ids) bytes_of_[id] = bytes_of(token, byte_by_spelling);
+
+  int32_t rank = 0;
+  for (const auto& [left, right] : vocabulary.merges) {
+    const auto id_of = [&](const std::string& token) {
+      const auto found = vocabulary.ids.find(token);
+      if (found == vocabulary.ids.end()) {
+        fail<InputError>("merge {} needs the token '{}', which the vocabulary lacks", rank + 1, token);
+      }
+      return found->second;
+    };
+    merges_[pair_of(id_of(left), id_of(right))] = {rank, id_of(left + right)};
+    ++rank;
+  }
+
+  for (const AddedToken& token : vocabulary.added) {
+    added_ids_[token.text] = token.id;
+    bytes_of_[token.id] = token.text;
+  }
+  if (!added_ids_.contains(vocabulary.end_of_text)) {
+    fail<InputError>("the end-of-text token {} is not among the tokens", vocabulary.end_of_text);
+  }
+  end_of_text_ = added_ids_.at(vocabulary.end_of_text);
+}
+
+std::vector<int32_t> Tokenizer::encode(std::string_view text) {
+  if (find_invalid_utf8(text) != text.npos) fail<InputError>("the text '{}' is not UTF-8", repair_utf8(text));
+  std::vector<int32_t> ids;
+  size_t start = 0;
+  while (const std::optional<Pattern::Match> added = added_pattern_.find(text, start)) {
+    const size_t found_at = added->whole.data() - text.data();
+    encode_words(text.substr(start, found_at - start), ids);
+    ids.push_back(added_ids_.at(std::string(added->group)));
+    start = found_at + added->whole.size();
+  }
+  encode_words(text.substr(start), ids);
+  return ids;
+}
+
+void Tokenizer::encode_words(std::string_view text, std::vector<int32_t>& ids) {
+  if (adds_prefix_space_ && !text.empty() && text[0] != ' ') return encode_words(" " + std::string(text), ids);
+  for (size_t start = 0; start < text.size();) {
+    const std::string_view word = word_pattern_.find(text, start).value().whole;  // every character is in a word
+    encode_word(word, ids);
+    start += word.size();
+  }
+}
+
+// The tokens form a linked list and the possible merges a heap, so a word of n bytes takes n log n steps.
+void Tokenizer::encode_word(std::string_view word, std::vector<int32_t>& ids) const {
+  constexpr int32_t kMergedAway = -1;
+  struct Link {
+    int32_t id;
+    int64_t previous, next;
+  };
+  std::vector<Link> links;
+  links.reserve(word.size());
+  for (const unsigned char byte : word) {
+    // As in Hugging Face, a byte that the vocabulary lacks is left out.
+    if (byte_ids_[byte]) links.push_back({*byte_ids_[byte], std::ssize(links) - 1, std::ssize(links) + 1});
+  }
+  const int64_t end = std::ssize(links);
+
+  const auto merge_at = [&](int64_t left) -> const Merge* {
+    if (left < 0 || links[left].next == end) return nullptr;
+    const auto merge = merges_.find(pair_of(links[left].id, links[links[left].next].id));
+    return merge != merges_.end() ? &merge->second : nullptr;
+  };
+  using Candidate = std::pair<int32_t, int64_t>;  // the rank, then the place of the left token
+  std::priority_queue<Candidate, std::vector<Candidate>, std::greater<>> candidates;
+  const auto consider = [&](int64_t left) {
+    if (const Merge* merge = merge_at(left)) candidates.emplace(merge->rank, left);
+  };
+
+  for (int64_t left = 0; left < end; ++left) consider(left);
+  while (!candidates.empty()) {
+    const auto [rank, left] = candidates.top();
+    candidates.pop();
+    const Merge* merge = merge_at(left);
+    if (merge == nullptr || merge->rank != rank) continue;  // one of the two has merged since
+    Link& right = links[links[left].next];
+    links[left].id = merge->id;
+    links[left].next = right.next;
+    if (right.next != end) links[right.next].previous = left;
+    right.id = kMergedAway;
+    consider(links[left].previous);
+    consider(left);
+  }
+  for (int64_t link = 0; link != end; link = links[link].next) ids.push_back(links[link].id);
+}
+
+std::string Tokenizer::decode(std::span<const int32_t> ids) const {
+  std::string bytes;
+  for (const int32_t id : ids) {
+    // A model's table may be padded with ids that have no text.
+    if (const auto found = bytes_of_.find(id); found != bytes_of_.end()) bytes += found->second;
+  }
+  return repair_utf8(bytes);
+}
+
+}  // namespace ringlet

@@ -1,0 +1,129 @@
+// Reads a tokenizer from a Hugging Face folder, in the layouts that transformers has written over the years.
+#include <algorithm>
+#include <filesystem>
+#include <limits>
+
+#include <ringlet/data/text/json_file.hpp>
+#include <ringlet/data/text/tables.hpp>
+#include <ringlet/data/text/tokenizer.hpp>
+#include <ringlet/data/text/unicode.hpp>
+
+namespace ringlet {
+namespace {
+
+int32_t id_from(const Json& id, const std::string& token) {
+  if (!id.is_number_unsigned() || id.get<uint64_t>() >= std::numeric_limits<int32_t>::max()) {
+    fail<InputError>("the token '{}' has no valid id", token);
+  }
+  return id.get<int32_t>();
+}
+
+void read_ids(const Json& ids, Vocabulary& vocabulary) {
+  for (const auto& [token, id] : ids.get_ref<const Json::object_t&>()) vocabulary.ids[token] = id_from(id, token);
+}
+
+void add_merge(std::string_view both, Vocabulary& vocabulary) {
+  if (std::ranges::count(both, ' ') != 1) {
+    fail<InputError>("merge {} is not two tokens and a space: '{:.40}'", vocabulary.merges.size() + 1, both);
+  }
+  const size_t space = both.find(' ');
+  vocabulary.merges.emplace_back(both.substr(0, space), both.substr(space + 1));
+}
+
+// A token is given as its text, or as an object with its options.
+std::string text_of(const Json& token) { return (token.is_object() ? token.at("content") : token).get<std::string>(); }
+
+// The first file to describe a token decides.
+void add_token(const Json& token, const Json& id, Vocabulary& vocabulary) {
+  const std::string text = text_of(token);
+  if (text.empty() || std::ranges::count(vocabulary.added, text, &AddedToken::text) > 0) return;
+  vocabulary.added.push_back({text, id_from(id, text), member_or(token, "lstrip", false),
+                              member_or(token, "rstrip", false), member_or(token, "single_word", false)});
+}
+
+// A special token that is only named has its id in the vocabulary.
+void add_named_token(const Json& token, Vocabulary& vocabulary) {
+  const auto found = vocabulary.ids.find(text_of(token));
+  if (found != vocabulary.ids.end()) add_token(token, static_cast<uint32_t>(found->second), vocabulary);
+}
+
+void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
+  const Json& model = file.at("model");
+  const Json splitter = member_or(file, "pre_tokenizer", Json());
+  if (member_or<std::string>(model, "type", "BPE") != "BPE" ||
+      member_or<std::string>(splitter, "type", "") != "ByteLevel" || !member_or(splitter, "use_regex", true) ||
+      !member_or(file, "normalizer", Json()).is_null()) {
+    fail<InputError>("this is not GPT-2's kind of tokenizer (BPE, a ByteLevel pre-tokenizer, no normalizer)");
+  }
+  vocabulary.adds_prefix_space = member_or(splitter, "add_prefix_space", false);
+  read_ids(model.at("vocab"), vocabulary);
+  for (const Json& merge : model.at("merges")) {
+    if (merge.is_array()) {
+      vocabulary.merges.emplace_back(merge.at(0).get<std::string>(), merge.at(1).get<std::string>());
+    } else {
+      add_merge(merge.get<std::string>(), vocabulary);
+    }
+  }
+  for (const Json& token : member_or(file, "added_tokens", Json())) add_token(token, token.at("id"), vocabulary);
+}
+
+void read_merges(const std::string& path, Vocabulary& vocabulary) {
+  const std::string text = decode_text_file(read_file(path), path);
+  try {
+    for (const std::string_view line : split_lines(text)) {
+      if (!line.empty() && !line.starts_with("#version")) add_merge(line, vocabulary);
+    }
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", path, error.what());
+  }
+}
+
+void read_added_ids(const Json& file, Vocabulary& vocabulary) {
+  for (const auto& [token, id] : file.items()) add_token(token, id, vocabulary);
+}
+
+// For both tokenizer_config.json and special_tokens_map.json.
+void read_settings(const Json& file, Vocabulary& vocabulary) {
+  vocabulary.adds_prefix_space = member_or(file, "add_prefix_space", vocabulary.adds_prefix_space);
+  for (const auto& [id, token] : member_or(file, "added_tokens_decoder", Json::object_t())) {
+    add_token(token, Json::parse(id), vocabulary);
+  }
+  for (const char* role : {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token"}) {
+    add_named_token(member_or(file, role, Json("")), vocabulary);
+  }
+  for (const char* list : {"additional_special_tokens", "extra_special_tokens"}) {
+    for (const Json& token : member_or(file, list, Json())) add_named_token(token, vocabulary);
+  }
+  vocabulary.end_of_text = text_of(member_or(file, "eos_token", Json(vocabulary.end_of_text)));
+}
+
+}  // namespace
+
+Tokenizer load_tokenizer(const std::string& folder) {
+  Vocabulary vocabulary;
+  const auto has = [&](const char* name) { return std::filesystem::exists(folder + "/" + name); };
+  const auto read = [&](const char* name, void (*reader)(const Json&, Vocabulary&)) {
+    if (has(name)) with_json_file(folder + "/" + name, [&](const Json& file) { reader(file, vocabulary); });
+  };
+
+  if (has("tokenizer.json")) {
+    read("tokenizer.json", read_whole_tokenizer);
+  } else if (has("vocab.json") && has("merges.txt")) {
+    read("vocab.json", read_ids);
+    read_merges(folder + "/merges.txt", vocabulary);
+  } else {
+    fail<InputError>("{} has no tokenizer: it needs tokenizer.json, or vocab.json and merges.txt", folder);
+  }
+  read("tokenizer_config.json", read_settings);
+  read("special_tokens_map.json", read_settings);
+  read("added_tokens.json", read_added_ids);
+  add_named_token(vocabulary.end_of_text, vocabulary);
+
+  try {
+    return Tokenizer(vocabulary);
+  } catch (const InputError& error) {
+    fail<InputError>("the tokenizer in {}: {}", folder, error.what());
+  }
+}
+
+}  // namespace ringlet

@@ -1,0 +1,120 @@
+#include <ringlet/data/text/unicode.hpp>
+
+#include <iconv.h>
+
+#include <algorithm>
+#include <utility>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/file.hpp>
+
+namespace ringlet {
+namespace {
+
+constexpr char32_t kInvalid = 0xFFFFFFFF;
+
+// Takes one character from the front of `bytes`, or as much of a broken one as could have been valid.
+char32_t take_character(std::string_view& bytes) {
+  const auto lead = static_cast<unsigned char>(bytes[0]);
+  bytes.remove_prefix(1);
+  if (lead < 0x80) return lead;
+  if (lead < 0xC2 || lead > 0xF4) return kInvalid;
+
+  int missing = lead < 0xE0 ? 1 : lead < 0xF0 ? 2 : 3;
+  char32_t character = lead & (0x3F >> missing);
+  // The second byte's range rules out overlong forms, surrogates, and anything beyond U+10FFFF.
+  int low = lead == 0xE0 ? 0xA0 : lead == 0xF0 ? 0x90 : 0x80;
+  int high = lead == 0xED ? 0x9F : lead == 0xF4 ? 0x8F : 0xBF;
+  for (; missing > 0; --missing, low = 0x80, high = 0xBF) {
+    const int next = bytes.empty() ? 0 : static_cast<unsigned char>(bytes[0]);
+    if (next < low || next > high) return kInvalid;
+    character = character << 6 | (next & 0x3F);
+    bytes.remove_prefix(1);
+  }
+  return character;
+}
+
+bool is_space(char32_t c) {
+  constexpr std::u32string_view kOthers = U" \x85\u00A0\u1680\u2028\u2029\u202F\u205F\u3000";
+  return (c >= '\t' && c <= '\r') || (c >= 0x2000 && c <= 0x200A) || kOthers.find(c) != kOthers.npos;
+}
+
+std::string convert_to_utf8(std::string bytes, const char* encoding, const std::string& path) {
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (converter == reinterpret_cast<iconv_t>(-1)) {
+    fail<InputError>("{} is {}, which this system cannot convert; save it as UTF-8", path, encoding);
+  }
+  std::string text(2 * bytes.size(), '\0');
+  char *from = bytes.data(), *to = text.data();
+  size_t unread = bytes.size(), unwritten = text.size();
+  iconv(converter, &from, &unread, &to, &unwritten);
+  iconv_close(converter);
+  text.resize(text.size() - unwritten);
+  if (unread > 0) fail<InputError>("{}, line {}: this is not valid {}", path, line_at(text, text.size()), encoding);
+  return text;
+}
+
+}  // namespace
+
+void append_utf8(std::string& text, char32_t character) {
+  constexpr char32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
+  const int tail = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
+  text += static_cast<char>(kLeads[tail] | character >> 6 * tail);
+  for (int rest = tail - 1; rest >= 0; --rest) text += static_cast<char>(0x80 | (character >> 6 * rest & 0x3F));
+}
+
+size_t find_invalid_utf8(std::string_view bytes) {
+  for (std::string_view rest = bytes; !rest.empty();) {
+    const size_t offset = bytes.size() - rest.size();
+    if (take_character(rest) == kInvalid) return offset;
+  }
+  return std::string_view::npos;
+}
+
+std::string repair_utf8(std::string_view bytes) {
+  std::string text;
+  while (!bytes.empty()) {
+    const char32_t character = take_character(bytes);
+    append_utf8(text, character == kInvalid ? U'\uFFFD' : character);
+  }
+  return text;
+}
+
+std::string decode_text_file(std::string bytes, const std::string& path) {
+  using namespace std::string_view_literals;
+  constexpr std::pair<std::string_view, const char*> kMarks[] = {{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                                 {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                                 {"\xFF\xFE"sv, "UTF-16LE"},
+                                                                 {"\xFE\xFF"sv, "UTF-16BE"}};
+  const auto* mark = std::ranges::find_if(kMarks, [&](const auto& m) { return bytes.starts_with(m.first); });
+  std::string text = std::move(bytes);
+  if (mark != std::end(kMarks)) text = convert_to_utf8(std::move(text), mark->second, path);
+  while (text.starts_with("\uFEFF")) text.erase(0, 3);
+
+  const std::string content = describe_content(text);
+  if (const size_t zero = text.find('\0'); zero != text.npos) {
+    fail<InputError>("{} is not text: it has a zero byte at offset {} and looks like {}", path, zero,
+                     content == "text" ? "a damaged file" : content);
+  }
+  if (const size_t invalid = find_invalid_utf8(text); invalid != text.npos) {
+    fail<InputError>("{}, line {}: byte 0x{:02X} is not UTF-8; save the file as UTF-8", path,
+                     line_at(text, invalid), static_cast<unsigned char>(text[invalid]));
+  }
+  return text;
+}
+
+int64_t count_words(std::string_view text) {
+  int64_t words = 0;
+  for (bool in_word = false; !text.empty();) {
+    const bool was_in_word = std::exchange(in_word, !is_space(take_character(text)));
+    words += int{in_word && !was_in_word};
+  }
+  return words;
+}
+
+int64_t line_at(std::string_view text, size_t offset) {
+  const std::string_view before = text.substr(0, offset);
+  return 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+}
+
+}  // namespace ringlet
