@@ -17,6 +17,13 @@ struct Score {
   int64_t total = 0;
   int64_t correct = 0, correct_top5 = 0;
 
+  Score& operator+=(const Score& other) {
+    loss_sum += other.loss_sum;
+    total += other.total;
+    correct += other.correct;
+    correct_top5 += other.correct_top5;
+    return *this;
+  }
   double loss() const { return loss_sum / static_cast<double>(total); }
   double accuracy() const { return static_cast<double>(correct) / static_cast<double>(total); }
   double accuracy_top5() const { return static_cast<double>(correct_top5) / static_cast<double>(total); }
