@@ -1,0 +1,24 @@
+// Every load and store of a kernel passes through here while the simulator checks or counts.
+#pragma once
+
+#include <cstddef>
+
+namespace ringlet::sim {
+
+struct Access {
+  enum class Kind { load, store, atomic };
+
+  Kind kind;
+  const void* address;
+  int bytes;
+  const void* instruction;  // which tells the lanes of one request from those of another
+
+  const char* verb() const {
+    return kind == Kind::load ? "reads" : kind == Kind::store ? "writes" : "updates";
+  }
+};
+
+// Checks and counts one instruction of the current thread, which has to be aligned to its size.
+void observe(const Access& access);
+
+}  // namespace ringlet::sim
