@@ -21,6 +21,13 @@ uint64_t hash_of(const TokenRow& row, uint64_t seed) {
 
 }  // namespace
 
+void check_ids(const TokenRow& row, const Tokenizer& tokenizer, int64_t vocabulary_size) {
+  if (const int32_t id = std::ranges::max(row); id >= vocabulary_size) {
+    fail<InputError>("the tokenizer does not fit the model: '{}' has the id {}, and the model has {} tokens",
+                     tokenizer.decode({&id, 1}), id, vocabulary_size);
+  }
+}
+
 TokenRows read_token_rows(const ColumnRequest& request, Tokenizer& tokenizer, const RowLimits& limits,
                           std::vector<std::string>& report) {
   const TextColumn column = read_text_column(request);
@@ -40,10 +47,7 @@ TokenRows read_token_rows(const ColumnRequest& request, Tokenizer& tokenizer, co
     row.push_back(tokenizer.end_of_text());
     cut += int{std::ssize(row) > limits.max_length};
     rows.emplace_back(row.begin(), row.begin() + std::min(std::ssize(row), limits.max_length));
-    if (const int32_t id = std::ranges::max(rows.back()); id >= limits.vocabulary_size) {
-      fail<InputError>("the tokenizer does not fit the model: '{}' has the id {}, and the model has {} tokens",
-                       tokenizer.decode({&id, 1}), id, limits.vocabulary_size);
-    }
+    check_ids(rows.back(), tokenizer, limits.vocabulary_size);
   }
 
   const std::string dropped =

@@ -2,7 +2,6 @@
 #pragma once
 
 #include <cstdint>
-#include <span>
 #include <string>
 #include <vector>
 
@@ -20,6 +19,9 @@ struct RowLimits {
   int64_t max_words = 70;   // longer rows are dropped; 0: none are
   int64_t vocabulary_size = 0;
 };
+
+// Throws an InputError for a token that a model of this size lacks.
+void check_ids(const TokenRow& row, const Tokenizer& tokenizer, int64_t vocabulary_size);
 
 // Reads and tokenizes a column. It adds to `report` how many rows it kept, dropped and cut.
 TokenRows read_token_rows(const ColumnRequest& request, Tokenizer& tokenizer, const RowLimits& limits,

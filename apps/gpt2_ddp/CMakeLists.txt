@@ -1,0 +1,6 @@
+if(RINGLET_TEXT)
+  ringlet_program(gpt2_ddp SOURCES main.cpp LINK ringlet_language)
+  if(TARGET ringlet_parquet)
+    add_dependencies(gpt2_ddp ringlet_parquet)
+  endif()
+endif()

@@ -1,0 +1,24 @@
+// Fine-tunes a Hugging Face GPT-2 on a table of prompts, or continues a text with it.
+#include <ringlet/train/language/program.hpp>
+#include <ringlet/train/launch.hpp>
+
+namespace rl = ringlet;
+
+int main(int argc, char** argv) {
+  rl::Flags flags("Fine-tunes a Hugging Face GPT-2 on a table of prompts. --init takes its folder or hub name.");
+  rl::LanguageSettings settings;
+  settings.add_flags(flags);
+
+  const auto after_parsing = [&] {
+    settings.resolve(flags);
+    return settings.only_prints() ? std::optional(1) : std::nullopt;
+  };
+  const auto run = [&](rl::World& world) {
+    if (!settings.only_prints()) {
+      rl::fine_tune(world, settings, flags);
+    } else if (world.is_main()) {
+      settings.prompt ? rl::print_continuation(settings) : rl::print_rows(settings);
+    }
+  };
+  return rl::launch(flags, argc, argv, run, {after_parsing});
+}

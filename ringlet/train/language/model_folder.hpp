@@ -1,0 +1,35 @@
+// A GPT-2 as Hugging Face stores it: a folder with a configuration, a tokenizer and weights.
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include <ringlet/layers/models/gpt2.hpp>
+
+namespace ringlet {
+
+// Where a folder's weights may be, in order of preference. An index lists several files.
+inline constexpr const char* kWeightFiles[] = {"model.safetensors", "model.safetensors.index.json",
+                                               "pytorch_model.bin", "pytorch_model.bin.index.json"};
+
+class ModelFolder {
+ public:
+  // `weights` is a file that stands in for the folder's own weights, or empty.
+  explicit ModelFolder(std::string path, std::string weights = "");
+
+  const std::string& path() const { return path_; }
+  const Gpt2Config& config() const { return config_; }
+
+  // Returns notices for the user.
+  std::vector<std::string> load_into(Gpt2& model) const;
+  // Writes a folder like this one, with `model`'s weights.
+  void save(const Gpt2& model, const std::string& destination) const;
+
+ private:
+  std::string path_, weights_;
+  Gpt2Config config_;
+  std::map<std::string, std::string> small_files_;  // read at the start, since training may outlast the folder
+};
+
+}  // namespace ringlet
