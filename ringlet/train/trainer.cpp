@@ -282,7 +282,7 @@ class Trainer {
       }
       reporter_->done(progress_.step, speed);
     });
-    return {progress_.step, speed.train_seconds};
+    return {progress_.step, speed.train_seconds, folder_ ? folder_->path() : ""};
   }
 
   World& world_;

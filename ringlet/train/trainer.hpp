@@ -12,6 +12,7 @@ namespace ringlet {
 struct TrainResult {
   int64_t steps = 0;
   double train_seconds = 0;
+  std::string folder;  // where the run was written; only rank 0 knows it
 };
 
 // Trains, evaluates, logs and saves as `settings` say; with --eval it only evaluates. `flags` are recorded in
