@@ -113,7 +113,10 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
   if (world.is_main()) print_lines(stdout, report);
 
   LanguageTask task(model, folder, std::move(corpus), world, settings.training.sampling());
-  train(world, task, settings.training, flags);
+  const std::string out = train(world, task, settings.training, flags).folder;
+  if (out.empty() || fs::exists(out + "/best.safetensors")) return;
+  world.take_time([&] { task.on_best(out); });
+  print_lines(stdout, {fmt::format("Nothing was evaluated, so {}/best has the last weights", out)});
 }
 
 void print_continuation(const LanguageSettings& settings) {
