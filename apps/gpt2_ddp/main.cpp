@@ -5,7 +5,8 @@
 namespace rl = ringlet;
 
 int main(int argc, char** argv) {
-  rl::Flags flags("Fine-tunes a Hugging Face GPT-2 on a table of prompts. --init takes its folder or hub name.");
+  rl::Flags flags(
+      "Fine-tunes a Hugging Face GPT-2 on a table of prompts. --init takes its folder or hub name.");
   rl::LanguageSettings settings;
   settings.add_flags(flags);
 

@@ -54,19 +54,22 @@ TokenRows read_token_rows(const ColumnRequest& request, Tokenizer& tokenizer, co
       fmt::format("dropped {} blank", blank) +
       (limits.max_words > 0 ? fmt::format(" and {} over --max-words {}", wordy, limits.max_words) : "");
   if (rows.empty()) fail<InputError>("{} has no usable row: {}", request.path, dropped);
-  for (const std::string& notice : column.notices) report.push_back(fmt::format("{}: {}", request.path, notice));
+  for (const std::string& notice : column.notices)
+    report.push_back(fmt::format("{}: {}", request.path, notice));
   report.push_back(fmt::format("{}: kept {} rows; {}; cut {} to --max-length {}", request.path, rows.size(),
                                dropped, cut, limits.max_length));
   return rows;
 }
 
-// Rows are held out in the order of their hashes. So equal rows go together, and the file's order is no matter.
+// Rows are held out in the order of their hashes. So equal rows go together, and the file's order is no
+// matter.
 Corpus split_rows(TokenRows rows, double fraction, uint64_t seed) {
   std::map<uint64_t, int64_t> copies;
   for (const TokenRow& row : rows) ++copies[hash_of(row, seed)];
 
   const int64_t total = std::ssize(rows);
-  const int64_t wanted = fraction > 0 ? std::max<int64_t>(std::llround(fraction * static_cast<double>(total)), 1) : 0;
+  const int64_t wanted =
+      fraction > 0 ? std::max<int64_t>(std::llround(fraction * static_cast<double>(total)), 1) : 0;
   std::set<uint64_t> held_out;
   int64_t count = 0;
   const auto hold_out = [&](uint64_t hash) {
@@ -91,7 +94,8 @@ Corpus split_rows(TokenRows rows, double fraction, uint64_t seed) {
 TokenRows rows_without(const TokenRows& rows, const TokenRows& others) {
   const std::set<TokenRow> unwanted(others.begin(), others.end());
   TokenRows rest;
-  std::ranges::copy_if(rows, std::back_inserter(rest), [&](const TokenRow& row) { return !unwanted.contains(row); });
+  std::ranges::copy_if(rows, std::back_inserter(rest),
+                       [&](const TokenRow& row) { return !unwanted.contains(row); });
   return rest;
 }
 

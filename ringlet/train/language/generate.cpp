@@ -12,7 +12,9 @@ int32_t choose_token(const std::vector<float>& logits, const Sampling& sampling,
   if (!std::ranges::all_of(logits, [](float logit) { return std::isfinite(logit); })) {
     fail("the model's logits are not finite: its weights are damaged, or its training diverged");
   }
-  const int64_t allowed = sampling.temperature == 0 ? 1 : sampling.top_k > 0 ? sampling.top_k : std::ssize(logits);
+  const int64_t allowed = sampling.temperature == 0 ? 1
+                          : sampling.top_k > 0      ? sampling.top_k
+                                                    : std::ssize(logits);
   std::vector<int32_t> ids(logits.size());
   std::iota(ids.begin(), ids.end(), 0);
   const auto last = ids.begin() + std::min(allowed, std::ssize(ids));

@@ -31,7 +31,8 @@ fs::path cache_folder() {
 // "name" or "owner/name". It goes into a command that we suggest, so nothing else may pass.
 bool could_be_hub_name(const std::string& name) {
   const auto is_allowed = [](unsigned char c) {
-    return std::isalnum(c) != 0 || std::string_view("-_./").find(static_cast<char>(c)) != std::string_view::npos;
+    return std::isalnum(c) != 0 ||
+           std::string_view("-_./").find(static_cast<char>(c)) != std::string_view::npos;
   };
   const std::string extension = fs::path(name).extension();
   const bool names_a_file =
@@ -42,8 +43,9 @@ bool could_be_hub_name(const std::string& name) {
 
 // The first models have a short name too, and the cache files a model under the name that fetched it.
 std::vector<std::string> names_of(const std::string& name) {
-  for (const std::string full : {"openai-community/gpt2", "openai-community/gpt2-medium", "openai-community/gpt2-large",
-                                 "openai-community/gpt2-xl", "distilbert/distilgpt2"}) {
+  for (const std::string full :
+       {"openai-community/gpt2", "openai-community/gpt2-medium", "openai-community/gpt2-large",
+        "openai-community/gpt2-xl", "distilbert/distilgpt2"}) {
     const std::string brief = full.substr(full.find('/') + 1);
     if (name == full || name == brief) return {full, brief};
   }
@@ -77,11 +79,12 @@ std::string find_model_folder(const std::string& name) {
     if (has("config.json") && has_tokenizer && std::ranges::any_of(kWeightFiles, has)) return snapshot;
     state = "only in part";
   }
-  fail<InputError>("{} is no folder, and is {} in the Hugging Face cache ({}). To fetch it:\n"
-                   "  pip install huggingface_hub\n"
-                   "  hf download {} --include '*.json' --include merges.txt --include 'model*.safetensors'\n"
-                   "For a model that has no safetensors, add --include 'pytorch_model*.bin'.",
-                   name, state, cache_folder().string(), names[0]);
+  fail<InputError>(
+      "{} is no folder, and is {} in the Hugging Face cache ({}). To fetch it:\n"
+      "  pip install huggingface_hub\n"
+      "  hf download {} --include '*.json' --include merges.txt --include 'model*.safetensors'\n"
+      "For a model that has no safetensors, add --include 'pytorch_model*.bin'.",
+      name, state, cache_folder().string(), names[0]);
 }
 
 }  // namespace ringlet

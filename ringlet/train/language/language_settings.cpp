@@ -25,8 +25,10 @@ void LanguageSettings::add_flags(Flags& flags) {
   flags.section("Generation");
   flags.text("--generate", prompt, "Continue this text, and exit");
   flags.number("--max-new-tokens", max_new_tokens, "The most tokens to add", {1, 1e9});
-  flags.number("--temperature", sampling.temperature, "0 is greedy; by default 1 with --top-k or --top-p", {0, 1e6});
-  flags.number("--top-k", sampling.top_k, "Sample among so many of the likeliest tokens; 0 for all", {0, 1e9});
+  flags.number("--temperature", sampling.temperature, "0 is greedy; by default 1 with --top-k or --top-p",
+               {0, 1e6});
+  flags.number("--top-k", sampling.top_k, "Sample among so many of the likeliest tokens; 0 for all",
+               {0, 1e9});
   flags.number("--top-p", sampling.top_p, "Sample among the likeliest tokens that add up to this", {0, 1});
 
   training.add_flags(flags);
@@ -41,9 +43,11 @@ void LanguageSettings::resolve(const Flags& flags) {
   }
   if (prompt) {
     for (const char* flag : {"--data", "--val-data", "--show-data", "--eval", "--out", "--resume"}) {
-      if (flags.given(flag)) fail<InputError>("--generate only continues a text, so {} does not go with it", flag);
+      if (flags.given(flag))
+        fail<InputError>("--generate only continues a text, so {} does not go with it", flag);
     }
-    if (!flags.given("--temperature") && (flags.given("--top-k") || flags.given("--top-p"))) sampling.temperature = 1;
+    if (!flags.given("--temperature") && (flags.given("--top-k") || flags.given("--top-p")))
+      sampling.temperature = 1;
     return;
   }
 

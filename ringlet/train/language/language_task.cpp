@@ -15,7 +15,8 @@ LanguageTask::LanguageTask(Gpt2& model, const ModelFolder& folder, Corpus corpus
       folder_(folder),
       corpus_(std::move(corpus)),
       sampler_(std::ssize(corpus_.train), group, sampling),
-      held_out_sampler_(std::ssize(corpus_.held_out), group, {.batch_size = sampling.batch_size, .shuffle = false}) {}
+      held_out_sampler_(std::ssize(corpus_.held_out), group,
+                        {.batch_size = sampling.batch_size, .shuffle = false}) {}
 
 TaskTraits LanguageTask::traits() const {
   return {.samples = std::ssize(corpus_.train), .fingerprint = fingerprint_of(corpus_)};

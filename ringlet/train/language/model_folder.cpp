@@ -18,9 +18,10 @@ constexpr int kLargestHead = 128;  // of causal_attention
 template <class T>
 T number_in(const Json& file, const char* key, T otherwise, double low, double high) {
   const double value = member_or<double>(file, key, static_cast<double>(otherwise));
-  if (value < low || value > high || (std::is_integral_v<T> && static_cast<double>(static_cast<T>(value)) != value)) {
-    fail<InputError>("{} must be a {}number from {} to {}, not {}", key, std::is_integral_v<T> ? "whole " : "", low,
-                     high, value);
+  if (value < low || value > high ||
+      (std::is_integral_v<T> && static_cast<double>(static_cast<T>(value)) != value)) {
+    fail<InputError>("{} must be a {}number from {} to {}, not {}", key,
+                     std::is_integral_v<T> ? "whole " : "", low, high, value);
   }
   return static_cast<T>(value);
 }
@@ -28,7 +29,8 @@ T number_in(const Json& file, const char* key, T otherwise, double low, double h
 Activation activation_named(const std::string& name) {
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu;
   if (name == "relu") return Activation::relu;
-  fail<InputError>("activation_function must be gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'", name);
+  fail<InputError>("activation_function must be gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'",
+                   name);
 }
 
 // A missing key has GPT-2's value, as in transformers.
@@ -75,7 +77,8 @@ TensorFile read_shards(const fs::path& index) {
   });
   TensorFile whole{.path = index};
   for (const std::string& shard : shards) {
-    if (fs::path(shard).has_parent_path()) fail<InputError>("{} names {}, outside its folder", whole.path, shard);
+    if (fs::path(shard).has_parent_path())
+      fail<InputError>("{} names {}, outside its folder", whole.path, shard);
     whole.tensors.merge(read_tensor_file(index.parent_path() / shard).tensors);
   }
   return whole;
@@ -111,8 +114,8 @@ ModelFolder::ModelFolder(std::string path, std::string weights)
 std::vector<std::string> ModelFolder::load_into(Gpt2& model) const {
   const TensorFile file = weights_.empty() ? read_weights_in(path_) : read_tensor_file(weights_);
   // A tied matrix may stand under either name. Under both, the body's loading checks that the two are equal.
-  const bool has_embedding =
-      std::ranges::any_of(file.tensors, [](const auto& entry) { return entry.first.ends_with("wte.weight"); });
+  const bool has_embedding = std::ranges::any_of(
+      file.tensors, [](const auto& entry) { return entry.first.ends_with("wte.weight"); });
   return load_weights(config_.ties_head && has_embedding ? model.body() : model, file);
 }
 
@@ -122,7 +125,8 @@ void ModelFolder::save(const Gpt2& model, const std::string& destination) const 
   if (error) fail("cannot create {}: {}", destination, error.message());
 
   std::vector<NamedTensor> tensors = model.state();
-  if (config_.ties_head) std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
+  if (config_.ties_head)
+    std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
   for (const auto& [name, content] : small_files_) write_file(fs::path(destination) / name, content);
   write_safetensors(destination + "/model.safetensors", tensors, {{"format", "pt"}});
 }

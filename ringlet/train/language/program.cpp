@@ -24,7 +24,8 @@ void print_lines(std::FILE* stream, const Report& report) {
   std::fflush(stream);
 }
 
-// --init is a whole model, or a file of weights for the model that --model names or that lies beside the file.
+// --init is a whole model, or a file of weights for the model that --model names or that lies beside the
+// file.
 ModelFolder open_model(const LanguageSettings& settings) {
   const std::string& init = settings.training.init;
   std::error_code error;
@@ -39,28 +40,34 @@ ModelFolder open_model(const LanguageSettings& settings) {
   for (const fs::path& folder : {beside, beside / "best"}) {
     if (fs::exists(folder / "config.json")) return ModelFolder(folder, init);
   }
-  fail<InputError>("{} has no config.json beside it; give --model, the folder or hub name of its model", init);
+  fail<InputError>("{} has no config.json beside it; give --model, the folder or hub name of its model",
+                   init);
 }
 
-Corpus read_corpus(const LanguageSettings& settings, const Gpt2Config& config, Tokenizer& tokenizer, Report& report) {
+Corpus read_corpus(const LanguageSettings& settings, const Gpt2Config& config, Tokenizer& tokenizer,
+                   Report& report) {
   RowLimits limits{.max_words = settings.max_words, .vocabulary_size = config.vocabulary_size};
   limits.max_length = settings.max_length.value_or(std::min(limits.max_length, config.positions));
   if (limits.max_length > config.positions) {
     fail<InputError>("--max-length {} exceeds the model's {} positions", limits.max_length, config.positions);
   }
   const auto read = [&](const std::string& path) {
-    const ColumnRequest request = settings.column ? ColumnRequest{path, *settings.column, true} : ColumnRequest{path};
+    const ColumnRequest request =
+        settings.column ? ColumnRequest{path, *settings.column, true} : ColumnRequest{path};
     return path.empty() ? TokenRows() : read_token_rows(request, tokenizer, limits, report);
   };
-  if (settings.val_data.empty()) return split_rows(read(settings.data), settings.val_fraction, settings.split_seed);
+  if (settings.val_data.empty())
+    return split_rows(read(settings.data), settings.val_fraction, settings.split_seed);
 
   Corpus corpus{read(settings.data), read(settings.val_data)};
   TokenRows unseen = rows_without(corpus.train, corpus.held_out);
   if (unseen.size() == corpus.train.size()) return corpus;
   if (unseen.empty()) {
-    report.emplace_back("warning: --val-data has every row of --data, so its loss is not that of unseen text");
+    report.emplace_back(
+        "warning: --val-data has every row of --data, so its loss is not that of unseen text");
   } else {
-    report.push_back(fmt::format("dropped {} training rows that --val-data has too", corpus.train.size() - unseen.size()));
+    report.push_back(
+        fmt::format("dropped {} training rows that --val-data has too", corpus.train.size() - unseen.size()));
     corpus.train = std::move(unseen);
   }
   return corpus;
@@ -72,7 +79,8 @@ void freeze(Gpt2& model, const std::string& unfreeze_from) {
   int first = blocks * 3 / 4;
   const char* end = unfreeze_from.data() + unfreeze_from.size();
   const std::from_chars_result parsed = std::from_chars(unfreeze_from.data(), end, first);
-  if (!unfreeze_from.empty() && (parsed.ec != std::errc() || parsed.ptr != end || first < 0 || first > blocks)) {
+  if (!unfreeze_from.empty() &&
+      (parsed.ec != std::errc() || parsed.ptr != end || first < 0 || first > blocks)) {
     fail<InputError>("--unfreeze-from takes `all` or a number from 0 to {}, not '{}'", blocks, unfreeze_from);
   }
   model.freeze_below(first);
@@ -84,8 +92,8 @@ std::string summary_of(const Gpt2& model, const Corpus& corpus) {
     all += tensor.count();
     trainable += tensor.requires_grad() ? tensor.count() : 0;
   }
-  return fmt::format("{} rows to train on and {} held out; {} of {} parameters are trainable", corpus.train.size(),
-                     corpus.held_out.size(), trainable, all);
+  return fmt::format("{} rows to train on and {} held out; {} of {} parameters are trainable",
+                     corpus.train.size(), corpus.held_out.size(), trainable, all);
 }
 
 }  // namespace
@@ -101,11 +109,13 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
   if (settings.training.eval_only && corpus.held_out.empty()) {
     fail<InputError>("no row is held out for --eval; give --val-data, or a higher --val-fraction");
   }
-  if (!settings.training.eval_only && corpus.train.empty()) fail<InputError>("--val-fraction 1 leaves no row to train on");
+  if (!settings.training.eval_only && corpus.train.empty())
+    fail<InputError>("--val-fraction 1 leaves no row to train on");
 
   Gpt2Config config = folder.config();
   if (settings.dropout) {
-    config.embedding_dropout = config.attention_dropout = config.residual_dropout = static_cast<float>(*settings.dropout);
+    config.embedding_dropout = config.attention_dropout = config.residual_dropout =
+        static_cast<float>(*settings.dropout);
   }
   Gpt2 model(config);
   freeze(model, settings.unfreeze_from);
@@ -128,16 +138,16 @@ void print_continuation(const LanguageSettings& settings) {
   check_ids(prompt, tokenizer, config.vocabulary_size);
   const int64_t room = config.positions - std::ssize(prompt);
   if (room < 1) {
-    fail<InputError>("the text has {} tokens, and the model's {} positions leave no room for more", prompt.size(),
-                     config.positions);
+    fail<InputError>("the text has {} tokens, and the model's {} positions leave no room for more",
+                     prompt.size(), config.positions);
   }
 
   Gpt2 model(config);
   model.eval();
   print_lines(stderr, folder.load_into(model));
   const std::vector<int32_t> continuation =
-      generate(model, prompt, std::min(settings.max_new_tokens, room), tokenizer.end_of_text(), settings.sampling,
-               Random({static_cast<uint64_t>(settings.training.seed)}));
+      generate(model, prompt, std::min(settings.max_new_tokens, room), tokenizer.end_of_text(),
+               settings.sampling, Random({static_cast<uint64_t>(settings.training.seed)}));
   print_lines(stdout, {*settings.prompt + tokenizer.decode(continuation)});
   if (std::ssize(continuation) == room && room < settings.max_new_tokens) {
     print_lines(stderr, {fmt::format("stopped at the last of the model's {} positions", config.positions)});
@@ -150,7 +160,8 @@ void print_rows(const LanguageSettings& settings) {
   Report report;
   const Corpus corpus = read_corpus(settings, folder.config(), tokenizer, report);
   print_lines(stderr, report);
-  for (const auto& [side, rows] : {std::pair("train", &corpus.train), std::pair("held-out", &corpus.held_out)}) {
+  for (const auto& [side, rows] :
+       {std::pair("train", &corpus.train), std::pair("held-out", &corpus.held_out)}) {
     for (const TokenRow& row : *rows) {
       fmt::print("{{\"side\":\"{}\",\"ids\":[{}],\"text\":{}}}\n", side, fmt::join(row, ","),
                  json_string(tokenizer.decode(row)));
