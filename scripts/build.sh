@@ -1,0 +1,15 @@
+#!/usr/bin/env bash
+# Installs what is missing, then builds the named targets, or everything, into build/.
+# CUDAARCHS=90 (or native) on the first run builds one GPU architecture in place of all.
+set -euo pipefail
+cd "$(dirname "$0")/.."
+
+scripts/install-packages.sh g++ cmake ninja-build ccache ca-certificates python3-pip \
+  libfmt-dev libcli11-dev nlohmann-json3-dev libhwy-dev libeigen3-dev libboost-context-dev doctest-dev \
+  libdeflate-dev libgloo-dev libcurl4-openssl-dev libssl-dev \
+  libjpeg-dev libpng-dev libwebp-dev libstb-dev libpcre2-dev
+[[ -f build/build.ninja ]] || {
+  scripts/install-arrow.sh
+  cmake --preset "${RINGLET_PRESET:-release}"
+} >&2
+cmake --build build --parallel "$(nproc)" ${1+--target "$@"} >&2
