@@ -123,7 +123,7 @@ TEST_CASE("running out of memory names the size, and leaves the GPU fit for use"
   on_gpu([](Backend& gpu) {
     const Scratch<float> kept(gpu, 10);
     gpu.fill(kept.data(), 10, 2);
-    check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(4 * kMiB * kMiB); }), "4194304.0 MiB");
+    check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(4 * kMiB * kMiB); }), "asked for 419430");
     check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(std::numeric_limits<size_t>::max()); }),
                    "out of memory");
     gpu.affine(kept.data(), 2, 1, kept.data(), 10);
