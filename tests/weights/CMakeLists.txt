@@ -1,0 +1,1 @@
+ringlet_test(weights SOURCES *.cpp LINK ringlet_train)
