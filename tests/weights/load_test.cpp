@@ -71,7 +71,7 @@ TEST_CASE_FIXTURE(Loading, "a checkpoint's other sections are passed over") {
 
 TEST_CASE_FIXTURE(Loading, "of two whole sets the usual one is taken, with a notice") {
   const auto notices = load(model, under("ema.", Net().state()) + under("state_dict.", saved.state()));
-  CHECK(notices.at(0) == Contains("'state_dict.'"));
+  CHECK(notices.at(0).find("'state_dict.'") != std::string::npos);
   CHECK(values_of(model) == values_of(saved));
 }
 
@@ -91,7 +91,7 @@ TEST_CASE_FIXTURE(Loading, "a mismatch is named, and nothing changes") {
 TEST_CASE_FIXTURE(Loading, "a head of another size is replaced, with a notice") {
   const Net wider(1000);
   const std::vector<float> fresh = model.head.weight.values();
-  CHECK(load(model, wider.state(), {"head"}).at(0) == Contains("1000 outputs, not 3"));
+  CHECK(load(model, wider.state(), {"head"}).at(0).find("1000 outputs, not 3") != std::string::npos);
   CHECK(model.conv.weight.values() == wider.conv.weight.values());
   CHECK(model.head.weight.values() == fresh);
 
