@@ -1,9 +1,8 @@
-find_package(OpenMP REQUIRED COMPONENTS CXX)
 find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 
 ringlet_library(cpu SOURCES *.cpp */*.cpp LINK ringlet_core)
-target_link_libraries(ringlet_cpu PRIVATE hwy::hwy OpenMP::OpenMP_CXX Eigen3::Eigen)
+target_link_libraries(ringlet_cpu PRIVATE hwy::hwy Threads::Threads Eigen3::Eigen)
 
 # Each kernel is compiled once for each instruction set, and chosen when the program runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")

@@ -37,7 +37,7 @@ constexpr Range share(int64_t count, int part, int parts) {
 
 void run_parts(int parts, void (*call)(const void* body, int part), const void* body);
 
-// Calls body(part) for each part in [0, parts), each on its own thread. `body` may not throw.
+// Calls body(part) for each part in [0, parts), side by side. `body` may not throw, wait or start more parts.
 // Inside it denormal floats count as zero, since arithmetic on them is a hundred times slower.
 template <class Body>
 void parallel_parts(int parts, const Body& body) {
