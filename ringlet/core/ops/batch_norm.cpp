@@ -82,7 +82,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
       sums = sums.clone();
       group->all_reduce(sums);
     }
-    const Tensor dx = Tensor::empty(x.shape());
+    // Without a ReLU, dy itself goes on to the residual.
+    const Tensor dx = !relu && residual.requires_grad() ? Tensor::empty(x.shape()) : reuse_or_allocate(dy);
     const Tensor dresidual = relu && residual.requires_grad() ? Tensor::empty(x.shape()) : Tensor();
     const float* count = training ? moments.data() + 2 * channels : nullptr;
     backend().batch_norm_backward(args, dy.data(), training ? sums.data() : nullptr, count, dx.data(),
