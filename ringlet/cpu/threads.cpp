@@ -1,6 +1,6 @@
-// The threads of the CPU kernels. The caller offers each worker one part, runs the first itself, and then takes
-// back every offer that is still open. So a worker that has lost its core to a loader thread or to another
-// program holds nothing up. At a barrier, as in OpenMP, each kernel would wait a time slice for it.
+// The threads of the CPU kernels. The caller offers each worker one part, runs the first itself, and then
+// takes back every offer that is still open. So a worker that has lost its core to a loader thread or to
+// another program holds nothing up. At a barrier, as in OpenMP, each kernel would wait a time slice for it.
 #include <ringlet/cpu/context.hpp>
 
 #include <atomic>

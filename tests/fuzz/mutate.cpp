@@ -12,11 +12,14 @@ namespace ringlet {
 namespace {
 
 // Sizes and offsets go wrong at the edges of their types.
-constexpr uint64_t kEdges[] = {0,          1,          0x7f,       0x80,       0xff,       0xffff,    0x7fffffff,
-                               0x80000000, 0xffffffff, 1ULL << 32, 1ULL << 62, ~0ULL >> 1, ~0ULL - 7, ~0ULL};
+constexpr uint64_t kEdges[] = {0,          1,          0x7f,       0x80,       0xff,
+                               0xffff,     0x7fffffff, 0x80000000, 0xffffffff, 1ULL << 32,
+                               1ULL << 62, ~0ULL >> 1, ~0ULL - 7,  ~0ULL};
 
 void mutate(std::string& bytes, Random& random) {
-  const auto below = [&](size_t bound) { return static_cast<size_t>(random.below(static_cast<int64_t>(bound))); };
+  const auto below = [&](size_t bound) {
+    return static_cast<size_t>(random.below(static_cast<int64_t>(bound)));
+  };
   const size_t at = below(bytes.size()), length = std::min(size_t{1} << below(4), bytes.size() - at);
   const uint64_t edge = kEdges[below(std::size(kEdges))];
   // Most mutations keep the length, since a shift alone makes a reader refuse most formats.

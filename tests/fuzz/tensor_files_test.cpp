@@ -40,8 +40,8 @@ TEST_CASE("mutants of weight files are read whole or refused") {
     INFO(name);
     fuzz(read_file(seed_path(name)), [&](const std::string& mutant) {
       for (const auto& [key, tensor] : read_tensor_file(folder.write(name, mutant)).tensors) {
-        REQUIRE(tensor.floats().size() ==
-                std::accumulate(tensor.shape.begin(), tensor.shape.end(), size_t{1}, std::multiplies<size_t>()));
+        REQUIRE(tensor.floats().size() == std::accumulate(tensor.shape.begin(), tensor.shape.end(), size_t{1},
+                                                          std::multiplies<size_t>()));
       }
     });
   }
@@ -78,7 +78,8 @@ TEST_CASE("small files that describe vast structures end quickly") {
 
   const std::string header = R"({"w":)" + std::string(50'000, '[') + std::string(50'000, ']') + "}";
   const uint64_t length = header.size();
-  CHECK_THROWS_AS(read(std::string(reinterpret_cast<const char*>(&length), sizeof length) + header), InputError);
+  CHECK_THROWS_AS(read(std::string(reinterpret_cast<const char*>(&length), sizeof length) + header),
+                  InputError);
 }
 
 }  // namespace

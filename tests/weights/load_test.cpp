@@ -83,7 +83,8 @@ TEST_CASE_FIXTURE(Loading, "a mismatch is named, and nothing changes") {
   CHECK_THROWS_WITH(load(model, without("head.bias", saved.state()) + extra),
                     Contains("such as 'head.bias' [3]; it has others, such as 'extra.weight'"));
   CHECK_THROWS_WITH(load(model, saved.state() + extra), Contains("'extra.weight' [5]"));
-  CHECK_THROWS_WITH(load(model, Net(3, 5).state(), {"head"}), Contains("'conv.weight' has shape [5, 2, 3, 3]"));
+  CHECK_THROWS_WITH(load(model, Net(3, 5).state(), {"head"}),
+                    Contains("'conv.weight' has shape [5, 2, 3, 3]"));
   CHECK_THROWS_AS(load(model, {}), InputError);
   CHECK(values_of(model) == before);
 }
@@ -100,7 +101,8 @@ TEST_CASE_FIXTURE(Loading, "a head of another size is replaced, with a notice") 
 }
 
 TEST_CASE_FIXTURE(Loading, "old files load: with attention masks, and without a count of batches") {
-  const State masks = {{"h.0.attn.bias", Tensor::zeros({1, 1, 2, 2})}, {"h.0.attn.masked_bias", Tensor::zeros({})}};
+  const State masks = {{"h.0.attn.bias", Tensor::zeros({1, 1, 2, 2})},
+                       {"h.0.attn.masked_bias", Tensor::zeros({})}};
   load(model, without("norm.num_batches_tracked", saved.state()) + masks);
   CHECK(values_of(model) == values_of(saved));
   CHECK_THROWS(load(model, saved.state() + State{{"h.0.attn.c_attn.bias", Tensor::zeros({1})}}));

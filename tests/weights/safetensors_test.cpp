@@ -62,7 +62,9 @@ TEST_CASE_FIXTURE(Files, "every F16 is converted exactly") {
   std::string data;
   for (int bits = 0; bits < 65536; ++bits) data += {static_cast<char>(bits), static_cast<char>(bits >> 8)};
   const std::vector<float> values =
-      read(R"({"w":{"dtype":"F16","shape":[65536],"data_offsets":[0,131072]}})", data).tensors.at("w").floats();
+      read(R"({"w":{"dtype":"F16","shape":[65536],"data_offsets":[0,131072]}})", data)
+          .tensors.at("w")
+          .floats();
   int wrong = 0;
   for (int bits = 0; bits < 65536; ++bits) {
     const int exponent = bits >> 10 & 31, fraction = bits & 1023;
@@ -75,9 +77,10 @@ TEST_CASE_FIXTURE(Files, "every F16 is converted exactly") {
 }
 
 TEST_CASE_FIXTURE(Files, "a damaged file is named with its fault") {
-  const auto entry = [](const std::string& name, const std::string& type, const std::string& shape, int begin) {
-    return fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", name, type, shape, begin,
-                       begin + 4);
+  const auto entry = [](const std::string& name, const std::string& type, const std::string& shape,
+                        int begin) {
+    return fmt::format(R"("{}":{{"dtype":"{}","shape":[{}],"data_offsets":[{},{}]}})", name, type, shape,
+                       begin, begin + 4);
   };
   const std::string a = entry("a", "F32", "1", 0);
   CHECK(read("{" + entry("b", "U8", "2,2", 4) + "," + a + "}", "12345678").tensors.size() == 2);
@@ -94,10 +97,13 @@ TEST_CASE_FIXTURE(Files, "a damaged file is named with its fault") {
 }
 
 TEST_CASE_FIXTURE(Files, "what is no file of weights is described") {
-  const auto read_content = [&](std::string_view content) { read_tensor_file(folder.write("w.pth", content)); };
+  const auto read_content = [&](std::string_view content) {
+    read_tensor_file(folder.write("w.pth", content));
+  };
   CHECK_THROWS_WITH(read_content(""), Contains("it is empty"));
   CHECK_THROWS_WITH(read_content("<!DOCTYPE html><html>404</html>"), Contains("an HTML page"));
-  CHECK_THROWS_WITH(read_content("version https://git-lfs.github.com/spec/v1\n"), Contains("Git LFS pointer"));
+  CHECK_THROWS_WITH(read_content("version https://git-lfs.github.com/spec/v1\n"),
+                    Contains("Git LFS pointer"));
   CHECK_THROWS_WITH(read_tensor_file(folder.path()), Contains("it is a folder"));
 }
 
