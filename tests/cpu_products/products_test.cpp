@@ -11,6 +11,7 @@
 #include <random>
 
 #include <ringlet/cpu/backend.hpp>
+#include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/products.hpp>
 
 namespace ringlet::cpu {
@@ -30,15 +31,19 @@ Values integers(int64_t count) {
   return values;
 }
 
+Backend& memory() {
+  static const std::unique_ptr<Backend> backend = make_backend({});
+  return *backend;
+}
+
 // The output starts as NaN, and has a margin on both sides that must stay so.
 void check_everywhere(const Values& expected, const Kernel& kernel, float tolerance = 0) {
   constexpr size_t kMargin = 67;
-  static const std::unique_ptr<Backend> memory = make_backend({});
   for (const std::string& set : instruction_sets()) {
     use_instruction_set(set);
     for (int threads = 1; threads <= 3; ++threads) {
       Values out(expected.size() + 2 * kMargin, std::numeric_limits<float>::quiet_NaN());
-      kernel({*memory, threads}, out.data() + kMargin);
+      kernel({memory(), threads}, out.data() + kMargin);
       int wrong = 0, trampled = 0;
       const float *got = out.data() + kMargin, *want = expected.data();
       for (size_t i = 0, count = expected.size(); i < count; ++i) {
@@ -200,6 +205,11 @@ TEST_CASE("gemm: a transposed a is packed, in several blocks") {
   check_gemm(200, 300, 20, true, false);
 }
 
+TEST_CASE("gemm: rows of a that would share cache sets are packed") {
+  check_gemm(41, 530, 1024, false, false);
+  check_gemm(38, 260, 2048, false, true);
+}
+
 TEST_CASE("gemm: few rows read b in place") {
   check_gemm(20, 333, 170, false, false);
   check_gemm(1, 2100, 100, false, false);
@@ -240,6 +250,15 @@ TEST_CASE("conv: several bands, which may start inside an image") {
   check_conv({13, 28, 28, 1, 64, 7, 7, 2, 3, 1});
   check_conv({1, 90, 75, 24, 24, 3, 3, 1, 1, 24});
   check_conv({29, 8, 8, 200, 200, 3, 3, 2, 1, 200});
+}
+
+TEST_CASE("conv: Winograd's, on odd sizes and with every padding") {
+  for (const ConvCase& c :
+       {ConvCase{5, 14, 14, 32, 64, 3, 3, 1, 1, 1}, ConvCase{3, 15, 21, 45, 35, 3, 3, 1, 0, 1},
+        ConvCase{2, 19, 16, 33, 70, 3, 3, 1, 2, 1}, ConvCase{1, 22, 15, 130, 41, 3, 3, 1, 1, 1}}) {
+    for (int threads = 1; threads <= 3; ++threads) CHECK(winograd_pays({memory(), threads}, shape_of(c)));
+    check_conv(c);
+  }
 }
 
 TEST_CASE("conv: pointwise") {

@@ -1,4 +1,4 @@
-// Chooses the kernel for a convolution: a matrix product, the depthwise one or the dense one.
+// Chooses the kernel for a convolution: a matrix product, the depthwise one, Winograd's or the dense one.
 #include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/products.hpp>
 
@@ -31,6 +31,8 @@ void filter(const Context& context, const ConvShape& shape, const Filtering& arg
                    .activation = args.relu ? Activation::relu : Activation::none});
   } else if (is_depthwise(shape)) {
     filter_depthwise(context, shape, args);
+  } else if (winograd_pays(context, shape)) {
+    filter_winograd(context, shape, args);
   } else {
     filter_dense(context, shape, args);
   }
@@ -60,6 +62,8 @@ void conv_backward_weight(const Context& context, const ConvShape& shape, const 
                    .c = dweight});
   } else if (is_depthwise(shape)) {
     depthwise_weight_gradient(context, shape, x, dy, dweight);
+  } else if (winograd_pays(context, shape)) {
+    winograd_weight_gradient(context, shape, x, dy, dweight);
   } else {
     dense_weight_gradient(context, shape, x, dy, dweight);
   }

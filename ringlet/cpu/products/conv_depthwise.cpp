@@ -6,6 +6,8 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/conv_depthwise.cpp"
 #include <hwy/foreach_target.h>
 
+#include <span>
+
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/pack.hpp>
@@ -16,86 +18,196 @@ HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
 
-// Calls body.run<Count>(first pixel) on groups that cover the pixels.
-template <class Body>
-HWY_INLINE void for_each_group(const Pixels& pixels, const Body& body) {
-  int pixel = 0;
-  for (; pixel + kTileRows <= pixels.count; pixel += kTileRows) body.template run<kTileRows>(pixel);
-  for (; pixel + 2 <= pixels.count; pixel += 2) body.template run<2>(pixel);
-  if (pixel < pixels.count) body.template run<1>(pixel);
+// Pixels lie a power of two apart more often than not, and then evict each other from the first-level cache.
+// So a cache line is used up in one go, which takes this many vectors.
+constexpr int kLineVectors = kLanes == 8 ? 2 : 1;
+
+// Some pixels of one region. A step's `a` is its tap's offset in the source, and its `b` that in weights of
+// [taps, channels].
+struct Patches {
+  const Pixels& pixels;
+  std::span<const Step> steps;
+  int64_t channels;
+  Lookahead& lookahead;
+};
+
+// Calls body.run<Count, Vectors>(first pixel, first channel, lanes) on patches that cover some pixels.
+template <int Count, class Body>
+HWY_INLINE void for_each_patch(int pixel, const Patches& patches, const Body& body) {
+  constexpr int64_t kWidth = int64_t{kLineVectors} * kLanes;
+  int64_t channel = 0;
+  for (; channel + kWidth <= patches.channels; channel += kWidth) {
+    patches.lookahead.round();
+    body.template run<Count, kLineVectors>(pixel, channel, Whole{});
+  }
+  for_each_vector(channel, patches.channels, [&](int64_t rest, auto lanes) HWY_ATTR {
+    body.template run<Count, 1>(pixel, rest, lanes);
+  });
 }
 
-// A step's `a` is its tap's offset in the source, and its `b` that in weights of [taps, channels].
-struct FilterPixels {
-  const Filtering& args;
-  const std::vector<Step>& steps;
-  const Pixels& pixels;
-  int64_t channels;
+template <class Body>
+HWY_INLINE void for_each_patch(const Patches& patches, const Body& body) {
+  const int count = patches.pixels.count;
+  int pixel = 0;
+  for (; pixel + kTileRows <= count; pixel += kTileRows) for_each_patch<kTileRows>(pixel, patches, body);
+  for (; pixel + 2 <= count; pixel += 2) for_each_patch<2>(pixel, patches, body);
+  if (pixel < count) for_each_patch<1>(pixel, patches, body);
+}
 
-  template <int Count>
-  HWY_INLINE void run(int first) const {
-    const float* sources[Count];
+struct Filter {
+  Filtering args;
+  std::span<const Step> steps;
+  const Pixels& pixels;
+
+  template <int Count, int Vectors, class Lanes>
+  HWY_INLINE void run(int first, int64_t channel, Lanes lanes) const {
+    Vec sums[Vectors][Count];
+#pragma GCC unroll 2
+    for (int64_t j = 0; j < Vectors; ++j) {
+      const Vec bias = args.bias == nullptr ? zeros() : lanes.load(args.bias + channel + j * kLanes);
 #pragma GCC unroll 6
-    for (int i = 0; i < Count; ++i) sources[i] = args.source + pixels.sources[first + i];
-    for_each_vector(0, channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      const Vec bias = args.bias == nullptr ? zeros() : lanes.load(args.bias + channel);
-      Vec sums[Count];
+      for (int i = 0; i < Count; ++i) sums[j][i] = bias;
+    }
+    for (const Step& step : steps) {
+#pragma GCC unroll 2
+      for (int64_t j = 0; j < Vectors; ++j) {
+        const Vec weight = lanes.load(args.weight + step.b + channel + j * kLanes);
+        const float* source = args.source + step.a + channel + j * kLanes;
 #pragma GCC unroll 6
-      for (int i = 0; i < Count; ++i) sums[i] = bias;
-      for (const Step& step : steps) {
-        const Vec weight = lanes.load(args.weight + step.b + channel);
-        const int64_t at = step.a + channel;
-#pragma GCC unroll 6
-        for (int i = 0; i < Count; ++i) sums[i] = hn::MulAdd(lanes.load(sources[i] + at), weight, sums[i]);
+        for (int i = 0; i < Count; ++i)
+          sums[j][i] = hn::MulAdd(lanes.load(source + pixels.sources[first + i]), weight, sums[j][i]);
       }
-      float* target = args.target + channel;
-      const bool rectifies = args.relu;
+    }
 #pragma GCC unroll 6
-      for (int i = 0; i < Count; ++i)
-        lanes.store(rectifies ? relu(sums[i]) : sums[i], target + pixels.targets[first + i]);
-    });
+    for (int i = 0; i < Count; ++i) {
+      float* target = args.target + pixels.targets[first + i] + channel;
+#pragma GCC unroll 2
+      for (int64_t j = 0; j < Vectors; ++j)
+        lanes.store(args.relu ? relu(sums[j][i]) : sums[j][i], target + j * kLanes);
+    }
   }
 };
 
-struct CorrelatePixels {
+struct Correlate {
   const float* x;
   const float* dy;
   float* sums;
-  const std::vector<Step>& steps;
+  std::span<const Step> steps;
   const Pixels& pixels;
-  int64_t channels;
 
-  template <int Count>
-  HWY_INLINE void run(int first) const {
-    const float* sources[Count];
+  template <int Count, int Vectors, class Lanes>
+  HWY_INLINE void run(int first, int64_t channel, Lanes lanes) const {
+    int64_t sources[Count];
+    Vec gradients[Vectors][Count];
 #pragma GCC unroll 6
-    for (int i = 0; i < Count; ++i) sources[i] = x + pixels.sources[first + i];
-    for_each_vector(0, channels, [&](int64_t channel, auto lanes) HWY_ATTR {
-      Vec gradients[Count];
+    for (int i = 0; i < Count; ++i) {
+      sources[i] = pixels.sources[first + i];
+#pragma GCC unroll 2
+      for (int64_t j = 0; j < Vectors; ++j)
+        gradients[j][i] = lanes.load(dy + pixels.targets[first + i] + channel + j * kLanes);
+    }
+    for (const Step step : steps) {
+#pragma GCC unroll 2
+      for (int64_t j = 0; j < Vectors; ++j) {
+        const int64_t at = channel + j * kLanes;
+        Vec sum = zeros();
 #pragma GCC unroll 6
-      for (int i = 0; i < Count; ++i) gradients[i] = lanes.load(dy + pixels.targets[first + i] + channel);
-      float* const channel_sums = sums + channel;
-      for (const Step& step : steps) {
-        const int64_t at = step.a + channel;
-        Vec sum = lanes.load(sources[0] + at) * gradients[0];
-#pragma GCC unroll 6
-        for (int i = 1; i < Count; ++i) sum = hn::MulAdd(lanes.load(sources[i] + at), gradients[i], sum);
-        store(load(channel_sums + step.b) + sum, channel_sums + step.b);
+        for (int i = 0; i < Count; ++i)
+          sum = hn::MulAdd(lanes.load(x + step.a + at + sources[i]), gradients[j][i], sum);
+        store(load(sums + step.b + at) + sum, sums + step.b + at);
       }
-    });
+    }
   }
+};
+
+// What the three passes share: the order of the work, and the layout of the weights.
+class Depthwise {
+ public:
+  Depthwise(const Context& context, const ConvShape& shape, bool backward)
+      : sweep_(backward ? Sweep::backward(shape) : Sweep::forward(shape)),
+        taps_(int64_t{shape.kernel_h} * shape.kernel_w),
+        channels_(shape.groups),
+        parts_(threads_for(context, sweep_.lines(), 2 * channels_ * shape.in_w)) {
+    for (const Region& region : sweep_.regions()) {
+      std::vector<Step>& steps = steps_.emplace_back();
+      for (const Tap& tap : region.taps) steps.push_back({tap.source * channels_, tap.index * tap_floats()});
+    }
+  }
+
+  int parts() const { return parts_; }
+  int64_t weight_floats() const { return taps_ * tap_floats(); }
+  void to_taps(const float* weight, float* by_tap) const {
+    transpose_block(weight, taps_, channels_, taps_, by_tap, tap_floats());
+  }
+  void from_taps(const float* by_tap, float* weight) const {
+    transpose_block(by_tap, tap_floats(), taps_, channels_, weight, taps_);
+  }
+
+  // Calls body(patches) on one thread's share of the pixels.
+  template <class Body>
+  void for_each(int part, const float* source, const float* target, const Body& body) const {
+    const Range lines = share(sweep_.lines(), part, parts_);
+    const int64_t band_lines = sweep_.lines_in(kBlockFloats / 2);
+    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
+      const Range band = block_at(line, band_lines, lines);
+      Lookahead lookahead = sweep_.look_ahead(block_at(band.end, band_lines, lines), source, target);
+      lookahead.spread_over(sweep_.pixels_in(band) / kTileRows * (channels_ / kLineFloats));
+      sweep_.for_each(band, [&](size_t region, const Pixels& pixels)
+                                HWY_ATTR { body(Patches{pixels, steps_[region], channels_, lookahead}); });
+    }
+  }
+
+ private:
+  // The spare line keeps the taps of a channel in different sets of the cache.
+  int64_t tap_floats() const { return round_up(channels_, kLineFloats) + kLineFloats; }
+
+  Sweep sweep_;
+  int64_t taps_, channels_;
+  int parts_;
+  std::vector<std::vector<Step>> steps_;  // by region
 };
 
 }  // namespace
 
-void filter_pixels(const Filtering& args, const std::vector<Step>& steps, const Pixels& pixels,
-                   int64_t channels) {
-  for_each_group(pixels, FilterPixels{args, steps, pixels, channels});
+void filter_depthwise(const Context& context, const ConvShape& shape, const Filtering& args) {
+  const Depthwise depthwise(context, shape, args.backward);
+  const Scratch<> by_tap(context.memory, depthwise.weight_floats());
+  depthwise.to_taps(args.weight, by_tap.data());
+  Filtering transposed = args;
+  transposed.weight = by_tap.data();
+  parallel_parts(depthwise.parts(), [&](int part) HWY_ATTR {
+    depthwise.for_each(part, args.source, args.target, [&](const Patches& patches) HWY_ATTR {
+      for_each_patch(patches, Filter{transposed, patches.steps, patches.pixels});
+    });
+  });
 }
 
-void correlate_pixels(const float* x, const float* dy, float* sums, const std::vector<Step>& steps,
-                      const Pixels& pixels, int64_t channels) {
-  for_each_group(pixels, CorrelatePixels{x, dy, sums, steps, pixels, channels});
+void depthwise_weight_gradient(const Context& context, const ConvShape& shape, const float* x,
+                               const float* dy, float* dweight) {
+  // The sums of this many pixels join the total together, which limits rounding.
+  constexpr int64_t kPixelsPerSum = 1024;
+  const Depthwise depthwise(context, shape, false);
+  const int64_t floats = depthwise.weight_floats();
+  const Scratch<> scratch(context.memory, 2 * floats * depthwise.parts());
+  const auto total_of = [&](int part) { return scratch.data() + 2 * floats * part; };
+
+  parallel_parts(depthwise.parts(), [&](int part) HWY_ATTR {
+    float* total = total_of(part);
+    float* recent = total + floats;
+    std::fill_n(total, 2 * floats, 0.0F);
+    int64_t pixels = 0;
+    depthwise.for_each(part, x, dy, [&](const Patches& patches) HWY_ATTR {
+      for_each_patch(patches, Correlate{x, dy, recent, patches.steps, patches.pixels});
+      pixels += patches.pixels.count;
+      if (pixels < kPixelsPerSum) return;
+      add_to(total, recent, floats);
+      std::fill_n(recent, floats, 0.0F);
+      pixels = 0;
+    });
+    add_to(total, recent, floats);
+  });
+  for (int part = 1; part < depthwise.parts(); ++part) add_to(total_of(0), total_of(part), floats);
+  depthwise.from_taps(total_of(0), dweight);
 }
 
 }  // namespace ringlet::cpu::HWY_NAMESPACE
@@ -103,70 +215,16 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ringlet::cpu {
-namespace {
 
-HWY_EXPORT(filter_pixels);
-HWY_EXPORT(correlate_pixels);
-
-std::vector<std::vector<Step>> list_steps(const Sweep& sweep, int64_t padded_channels) {
-  std::vector<std::vector<Step>> by_region;
-  for (const Region& region : sweep.regions()) {
-    std::vector<Step>& steps = by_region.emplace_back();
-    for (const Tap& tap : region.taps)
-      steps.push_back({tap.source * sweep.source_channels(), tap.index * padded_channels});
-  }
-  return by_region;
-}
-
-}  // namespace
-
+HWY_EXPORT(filter_depthwise);
 void filter_depthwise(const Context& context, const ConvShape& shape, const Filtering& args) {
-  const Sweep sweep = args.backward ? Sweep::backward(shape) : Sweep::forward(shape);
-  const int64_t taps = shape.kernel_h * shape.kernel_w, channels = shape.groups,
-                padded = round_up(channels, 16);
-  const auto steps = list_steps(sweep, padded);
-  const Scratch<> by_tap(context.memory, taps * padded);
-  transpose_block(args.weight, taps, channels, taps, by_tap.data(), padded);
-  Filtering transposed = args;
-  transposed.weight = by_tap.data();
-
-  parallel_for(context, sweep.lines(), 2 * shape.in_w * channels, [&](int64_t begin, int64_t end) {
-    sweep.for_each({begin, end}, sweep.lines_in(96 * 1024), [&](size_t region, const Pixels& pixels) {
-      HWY_DYNAMIC_DISPATCH(filter_pixels)(transposed, steps[region], pixels, channels);
-    });
-  });
+  HWY_DYNAMIC_DISPATCH(filter_depthwise)(context, shape, args);
 }
 
+HWY_EXPORT(depthwise_weight_gradient);
 void depthwise_weight_gradient(const Context& context, const ConvShape& shape, const float* x,
                                const float* dy, float* dweight) {
-  const Sweep sweep = Sweep::forward(shape);
-  const int64_t taps = shape.kernel_h * shape.kernel_w, channels = shape.groups,
-                padded = round_up(channels, 16);
-  const auto steps = list_steps(sweep, padded);
-  const int parts = threads_for(context, sweep.lines(), 2 * shape.in_w * channels);
-  const int64_t floats = taps * padded, band_lines = sweep.lines_in(96 * 1024);
-  const Scratch<> scratch(context.memory, 2 * parts * floats);
-  const auto total_of = [&](int part) { return scratch.data() + 2 * part * floats; };
-
-  parallel_parts(parts, [&](int part) {
-    const Range lines = share(sweep.lines(), part, parts);
-    float* total = total_of(part);
-    float* band_sums = total + floats;
-    std::fill_n(total, floats, 0.0F);
-    // Each band is summed apart, which limits rounding.
-    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
-      std::fill_n(band_sums, floats, 0.0F);
-      sweep.for_each({line, std::min(line + band_lines, lines.end)}, band_lines,
-                     [&](size_t region, const Pixels& pixels) {
-                       HWY_DYNAMIC_DISPATCH(correlate_pixels)(x, dy, band_sums, steps[region], pixels,
-                                                              channels);
-                     });
-      activate_and_add(total, floats, Activation::none, band_sums);
-    }
-  });
-  for (int part = 1; part < parts; ++part)
-    activate_and_add(total_of(0), floats, Activation::none, total_of(part));
-  transpose_block(total_of(0), padded, taps, channels, dweight, taps);
+  HWY_DYNAMIC_DISPATCH(depthwise_weight_gradient)(context, shape, x, dy, dweight);
 }
 
 }  // namespace ringlet::cpu

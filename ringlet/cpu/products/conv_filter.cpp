@@ -24,18 +24,19 @@ class DenseFilter {
     // Threads that split the pixels each pack all the weights, so with many weights they split the channels.
     split_columns_ = columns_ % (parts_ * kernel_.width) == 0 && sweep_.pixels() < 4 * taps_ * columns_;
 
-    const int64_t packed_floats = 96 * 1024;
-    block_depth_ = block_size(depth_, packed_floats / (taps_ * kernel_.width), 16);
+    block_depth_ = block_size(depth_, kBlockFloats / (taps_ * kernel_.width), kLineFloats);
     block_depth_ = std::min(block_depth_, depth_);
     block_columns_ = block_size(split_columns_ ? columns_ / parts_ : columns_,
-                                packed_floats / (taps_ * block_depth_), kernel_.width);
+                                kBlockFloats / (taps_ * block_depth_), kernel_.width);
     panel_floats_ = taps_ * block_depth_ * kernel_.width;
     whole_steps_ = list_steps(block_depth_);
     last_steps_ = list_steps(depth_ % block_depth_);
   }
 
   int parts() const { return parts_; }
-  int64_t scratch_floats() const { return round_up(block_columns_ / kernel_.width * panel_floats_, 16); }
+  int64_t scratch_floats() const {
+    return round_up(block_columns_ / kernel_.width * panel_floats_, kLineFloats);
+  }
 
   void run(int part, float* packed) const {
     const Range lines = split_columns_ ? Range{0, sweep_.lines()} : share(sweep_.lines(), part, parts_);
@@ -96,24 +97,28 @@ class DenseFilter {
     const bool first = block.channel == 0, last = block.channel + block.depth == depth_;
     const auto& steps = block.depth == block_depth_ ? whole_steps_ : last_steps_;
     const int64_t first_column = block.group * columns_ + block.column;
-    Tile tile{.a = args_.source + block.group * depth_ + block.channel, .relu = last && args_.relu};
-    sweep_.for_each(lines, sweep_.lines_in(64 * 1024), [&](size_t region, const Pixels& pixels) {
-      tile.steps = steps[region].data();
-      tile.depth = std::ssize(steps[region]);
-      for (int pixel = 0; pixel < pixels.count; pixel += tile.rows) {
-        tile.rows = next_tile_rows(pixels.count - pixel);
-        tile.a_rows = pixels.sources + pixel;
-        tile.c_rows = pixels.targets + pixel;
-        tile.b = packed;
-        for (int64_t column = 0; column < block.columns; column += kernel_.width, tile.b += panel_floats_) {
-          tile.columns = static_cast<int>(std::min<int64_t>(kernel_.width, block.columns - column));
-          tile.c = args_.target + first_column + column;
-          tile.bias = first && args_.bias != nullptr ? args_.bias + first_column + column : nullptr;
-          tile.addend = first ? nullptr : tile.c;
-          kernel_.multiply(tile);
-        }
-      }
-    });
+    Strip strip{.a = args_.source + block.group * depth_ + block.channel,
+                .b = packed,
+                .b_stride = panel_floats_,
+                .c = args_.target + first_column,
+                .columns = block.columns,
+                .bias = first && args_.bias != nullptr ? args_.bias + first_column : nullptr,
+                .addend = first ? nullptr : args_.target + first_column,
+                .relu = last && args_.relu};
+    const int64_t band_lines = sweep_.lines_in(kBlockFloats / 2);
+    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
+      const Range band = block_at(line, band_lines, lines);
+      Lookahead lookahead =
+          sweep_.look_ahead(block_at(band.end, band_lines, lines), args_.source, args_.target);
+      lookahead.spread_over(sweep_.pixels_in(band) / kTileRows *
+                            kernel_.rounds(block.columns, taps_ * block.depth));
+      strip.lookahead = &lookahead;
+      sweep_.for_each(band, [&](size_t region, const Pixels& pixels) {
+        strip.steps = steps[region].data();
+        strip.depth = std::ssize(steps[region]);
+        kernel_.multiply_rows(strip, pixels.sources, pixels.targets, pixels.count);
+      });
+    }
   }
 
   const ConvShape& shape_;

@@ -21,6 +21,12 @@ void filter_dense(const Context& context, const ConvShape& shape, const Filterin
 void dense_weight_gradient(const Context& context, const ConvShape& shape, const float* x, const float* dy,
                            float* dweight);
 
+// Whether these two apply to the shape, and are faster than the two above.
+bool winograd_pays(const Context& context, const ConvShape& shape);
+void filter_winograd(const Context& context, const ConvShape& shape, const Filtering& args);
+void winograd_weight_gradient(const Context& context, const ConvShape& shape, const float* x, const float* dy,
+                              float* dweight);
+
 // With one input and one output channel in each group.
 void filter_depthwise(const Context& context, const ConvShape& shape, const Filtering& args);
 void depthwise_weight_gradient(const Context& context, const ConvShape& shape, const float* x,

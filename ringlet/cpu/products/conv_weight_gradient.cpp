@@ -2,7 +2,7 @@
 //
 // The tile's rows are taps and input channels, its columns are output channels, and its steps run over
 // pixels. So the lanes are full even when the image has one channel. The sums come out as [taps, inputs,
-// outputs], one panel of outputs at a time, and are transposed into place while they are still in the cache.
+// outputs], one block of outputs at a time, and are transposed into place while they are still in the cache.
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/pack.hpp>
@@ -10,6 +10,8 @@
 
 namespace ringlet::cpu {
 namespace {
+
+constexpr int64_t kMostOutputs = 128;  // in a block, which bounds the packed dy
 
 class WeightGradient {
  public:
@@ -21,7 +23,10 @@ class WeightGradient {
         groups_(shape.groups),
         taps_(shape.kernel_h * shape.kernel_w),
         inputs_(shape.in_channels / shape.groups),
-        outputs_(shape.out_channels / shape.groups) {
+        outputs_(shape.out_channels / shape.groups),
+        filter_sums_(std::max<int64_t>(std::ssize(sweep_.used_taps()), 1) * inputs_),
+        block_outputs_(
+            block_size(outputs_, std::min(kBlockFloats / filter_sums_, kMostOutputs), kernel_.width)) {
     for (const Region& region : sweep_.regions()) {
       Rows& rows = rows_by_region_.emplace_back();
       rows.in_x.reserve(region.taps.size() * inputs_);
@@ -31,56 +36,59 @@ class WeightGradient {
             std::ranges::lower_bound(sweep_.used_taps(), tap.index) - sweep_.used_taps().begin();
         for (int64_t channel = 0; channel < inputs_; ++channel) {
           rows.in_x.push_back(tap.source * shape.in_channels + channel);
-          rows.in_sums.push_back((slot * inputs_ + channel) * kernel_.width);
+          rows.in_sums.push_back((slot * inputs_ + channel) * block_outputs_);
         }
       }
     }
   }
 
   int64_t lines() const { return sweep_.lines(); }
-  int64_t panels() const { return groups_ * divide_up(outputs_, kernel_.width); }
-  int64_t sums_floats() const {
-    return round_up(std::ssize(sweep_.used_taps()) * inputs_ * kernel_.width, 16);
-  }
-  int64_t dy_floats() const { return Pixels::kMost * kernel_.width; }
-  int64_t work() const { return panels() * sums_floats() * (1 + sweep_.pixels() / 8); }
+  int64_t blocks() const { return groups_ * divide_up(outputs_, block_outputs_); }
+  int64_t sums_floats() const { return round_up(filter_sums_ * block_outputs_, kLineFloats); }
+  int64_t dy_floats() const { return Pixels::kMost * block_outputs_; }
+  int64_t work() const { return blocks() * sums_floats() * (1 + sweep_.pixels() / 8); }
 
-  // Sums one panel over the pixels in `lines`. Each short list of them is summed apart, which limits
+  // Sums one block over the pixels in `lines`. Each short list of them is summed apart, which limits
   // rounding.
   void sum(int64_t index, Range lines, float* packed_dy, float* sums) const {
-    const Panel panel = panel_at(index);
+    const Block block = block_number(index);
+    const Panels panels{packed_dy, kernel_.width, int64_t{Pixels::kMost} * kernel_.width};
     std::fill_n(sums, sums_floats(), 0.0F);
     Step steps[Pixels::kMost];
-    Tile tile{.a = x_ + panel.group * inputs_,
-              .b = packed_dy,
-              .c = sums,
-              .steps = steps,
-              .columns = panel.outputs,
-              .addend = sums};
-    sweep_.for_each(lines, sweep_.lines_in(192 * 1024), [&](size_t region, const Pixels& pixels) {
-      gather_panel(dy_ + panel.first_output, pixels.targets, pixels.count, panel.outputs,
-                   {packed_dy, kernel_.width, 0});
-      for (int i = 0; i < pixels.count; ++i) steps[i] = {pixels.sources[i], i * kernel_.width};
-      tile.depth = pixels.count;
-      const Rows& rows = rows_by_region_[region];
-      for (int64_t row = 0; row < std::ssize(rows.in_x); row += tile.rows) {
-        tile.rows = next_tile_rows(std::ssize(rows.in_x) - row);
-        tile.a_rows = rows.in_x.data() + row;
-        tile.c_rows = rows.in_sums.data() + row;
-        kernel_.multiply(tile);
-      }
-    });
+    Strip strip{.a = x_ + block.group * inputs_,
+                .b = packed_dy,
+                .b_stride = panels.stride,
+                .c = sums,
+                .steps = steps,
+                .columns = block.outputs,
+                .addend = sums};
+    // Each region of each band visits the sums, so many sums call for wide bands.
+    const int64_t band_lines = sweep_.lines_in(std::max(kBlockFloats / 4, 3 * sums_floats()));
+    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
+      const Range band = block_at(line, band_lines, lines);
+      Lookahead lookahead = sweep_.look_ahead(block_at(band.end, band_lines, lines), x_, dy_);
+      lookahead.spread_over(divide_up(filter_sums_, kTileRows) *
+                            kernel_.rounds(block.outputs, sweep_.pixels_in(band)));
+      strip.lookahead = &lookahead;
+      sweep_.for_each(band, [&](size_t region, const Pixels& pixels) {
+        gather_panels(dy_ + block.first_output, pixels.targets, pixels.count, block.outputs, panels);
+        for (int64_t i = 0; i < pixels.count; ++i) steps[i] = {pixels.sources[i], i * kernel_.width};
+        strip.depth = pixels.count;
+        const Rows& rows = rows_by_region_[region];
+        kernel_.multiply_rows(strip, rows.in_x.data(), rows.in_sums.data(), std::ssize(rows.in_x));
+      });
+    }
   }
 
   void write(int64_t index, const float* sums) const {
-    const Panel panel = panel_at(index);
+    const Block block = block_number(index);
     const int64_t filter_floats = taps_ * inputs_;
-    float* filters = dweight_ + panel.first_output * filter_floats;
+    float* filters = dweight_ + block.first_output * filter_floats;
     // A tap that only ever met padding has no gradient.
-    if (std::ssize(sweep_.used_taps()) < taps_) std::fill_n(filters, panel.outputs * filter_floats, 0.0F);
+    if (std::ssize(sweep_.used_taps()) < taps_) std::fill_n(filters, block.outputs * filter_floats, 0.0F);
     for (const int tap : sweep_.used_taps()) {
-      transpose_block(sums, kernel_.width, inputs_, panel.outputs, filters + tap * inputs_, filter_floats);
-      sums += inputs_ * kernel_.width;
+      transpose_block(sums, block_outputs_, inputs_, block.outputs, filters + tap * inputs_, filter_floats);
+      sums += inputs_ * block_outputs_;
     }
   }
 
@@ -88,16 +96,14 @@ class WeightGradient {
   struct Rows {
     std::vector<int64_t> in_x, in_sums;
   };
-  struct Panel {
-    int64_t group, first_output;
-    int outputs;
+  struct Block {
+    int64_t group, first_output, outputs;
   };
 
-  Panel panel_at(int64_t index) const {
-    const int64_t per_group = panels() / groups_;
-    const int64_t group = index / per_group, output = index % per_group * kernel_.width;
-    return {group, group * outputs_ + output,
-            static_cast<int>(std::min<int64_t>(kernel_.width, outputs_ - output))};
+  Block block_number(int64_t index) const {
+    const int64_t per_group = blocks() / groups_;
+    const int64_t group = index / per_group, output = index % per_group * block_outputs_;
+    return {group, group * outputs_ + output, std::min(block_outputs_, outputs_ - output)};
   }
 
   const float* x_;
@@ -107,6 +113,8 @@ class WeightGradient {
   Sweep sweep_;
   int64_t groups_, taps_;
   int64_t inputs_, outputs_;  // the channels of one group
+  int64_t filter_sums_;       // for each output
+  int64_t block_outputs_;
   std::vector<Rows> rows_by_region_;
 };
 
@@ -121,24 +129,24 @@ void dense_weight_gradient(const Context& context, const ConvShape& shape, const
   const auto dy_of = [&](int part) { return scratch.data() + part * floats; };
   const auto sums_of = [&](int part) { return dy_of(part) + gradient.dy_floats(); };
 
-  // Threads take whole panels while there is one for each.
-  const int64_t whole_panels = gradient.panels() / parts * parts;
-  parallel_parts(whole_panels > 0 ? parts : 1, [&](int part) {
-    const Range panels = share(whole_panels, part, parts);
-    for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
-      gradient.sum(panel, {0, gradient.lines()}, dy_of(part), sums_of(part));
-      gradient.write(panel, sums_of(part));
+  // Threads take whole blocks while there is one for each.
+  const int64_t whole_blocks = gradient.blocks() / parts * parts;
+  parallel_parts(whole_blocks > 0 ? parts : 1, [&](int part) {
+    const Range blocks = share(whole_blocks, part, parts);
+    for (int64_t block = blocks.begin; block < blocks.end; ++block) {
+      gradient.sum(block, {0, gradient.lines()}, dy_of(part), sums_of(part));
+      gradient.write(block, sums_of(part));
     }
   });
   // They share the pixels of the rest.
-  for (int64_t panel = whole_panels; panel < gradient.panels(); ++panel) {
+  for (int64_t block = whole_blocks; block < gradient.blocks(); ++block) {
     parallel_parts(parts, [&](int part) {
-      gradient.sum(panel, share(gradient.lines(), part, parts), dy_of(part), sums_of(part));
+      gradient.sum(block, share(gradient.lines(), part, parts), dy_of(part), sums_of(part));
     });
     for (int part = 1; part < parts; ++part) {
-      activate_and_add(sums_of(0), gradient.sums_floats(), Activation::none, sums_of(part));
+      add_to(sums_of(0), sums_of(part), gradient.sums_floats());
     }
-    gradient.write(panel, sums_of(0));
+    gradient.write(block, sums_of(0));
   }
 }
 

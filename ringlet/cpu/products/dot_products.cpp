@@ -19,6 +19,7 @@ constexpr int kTallRows = kLanes == 16 ? 6 : 4;
 constexpr int kShortRows = kLanes == 16 ? 4 : 3;
 // So much of the tall rows stays in the first-level cache while the short matrix passes.
 constexpr int64_t kMostDepth = 1024;
+constexpr int64_t kRoundDepth = int64_t{16} * kLanes;
 
 // totals[i] = the sum of the lanes of vectors[i]. Folding pairs of vectors shares the shuffles among them.
 template <int Count, int Width = kLanes>
@@ -72,12 +73,11 @@ void dot_rows(int count, const float* rows, int64_t stride, const float* const* 
 #pragma GCC unroll 24
   for (int i = 0; i < Rows * kTallRows; ++i) dots.sums[i] = zeros();
   int64_t k = 0;
-  if (lookahead.wanted_within(depth / (2 * kLanes))) {
-    for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
-      lookahead.round();
+  while (k + kRoundDepth <= depth && !lookahead.done()) {
+    lookahead.round();
+#pragma GCC unroll 1
+    for (const int64_t pause = k + kRoundDepth; k < pause; k += kLanes)
       dots.multiply_add(tall, rows, stride, k, Whole{});
-      dots.multiply_add(tall, rows, stride, k + kLanes, Whole{});
-    }
   }
   for (; k + kLanes <= depth; k += kLanes) dots.multiply_add(tall, rows, stride, k, Whole{});
   if (k < depth) dots.multiply_add(tall, rows, stride, k, Partial(depth - k));
@@ -100,7 +100,7 @@ void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k,
     const int64_t rows = std::min<int64_t>(kTallRows, range.end - row);
     Lookahead lookahead;
     if (streams) lookahead.add(tall.data + (row + rows) * k, std::min(rows, range.end - row - rows), k, k);
-    lookahead.spread_over(groups * (k / (2 * kLanes)));
+    lookahead.spread_over(groups * (k / kRoundDepth));
 
     for (int64_t begin = 0; begin < k; begin += most_depth) {
       // Missing rows repeat the last one, and their results are dropped.

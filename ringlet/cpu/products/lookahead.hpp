@@ -7,13 +7,16 @@
 #include <array>
 #include <cstdint>
 
-#include <ringlet/cpu/context.hpp>
+#include <ringlet/cpu/products/blocks.hpp>
 
 namespace ringlet::cpu {
 
+// Smaller arrays tend to be in some cache already, and asking for them only costs time.
+constexpr bool comes_from_memory(int64_t floats) { return floats > 8 * kBlockFloats; }
+
 class Lookahead {
  public:
-  // Queues `rows` runs of `width` floats, `stride` floats apart.
+  // Queues `rows` runs of `width` floats, `stride` floats apart. The queue takes four calls.
   void add(const float* first, int64_t rows, int64_t width, int64_t stride) {
     if (rows <= 0 || width <= 0) return;
     if (width == stride) {
@@ -21,66 +24,58 @@ class Lookahead {
       rows = 1;
     }
     const auto start = reinterpret_cast<uintptr_t>(first);
-    const bool aligned = start % kLineBytes == 0 && (rows == 1 || stride * kFloatBytes % kLineBytes == 0);
-    const int64_t row_lines = divide_up(width * kFloatBytes, kLineBytes) + (aligned ? 0 : 1);
-    blocks_[queued_++] = {start, rows, row_lines, stride * kFloatBytes - row_lines * kLineBytes};
+    const bool aligned = start % kLineBytes == 0 && (rows == 1 || stride % kLineFloats == 0);
+    const int64_t row_lines = divide_up(width, kLineFloats) + (aligned ? 0 : 1);
+    queue_[queued_++] = {start, rows, row_lines, stride * int64_t{sizeof(float)}};
     lines_ += rows * row_lines;
   }
+  void add(const float* data, Range run) { add(data + run.begin, 1, size(run), size(run)); }
 
-  // Spreads the queue over the coming `rounds` calls of `round`. If there are more rounds than lines, the
-  // last ones fetch, so that nothing is evicted again before its use.
+  // Sets the pace at which the coming `rounds` calls of `round` empty the queue.
   void spread_over(int64_t rounds) {
-    per_round_ =
-        static_cast<int>(std::min<int64_t>(divide_up(lines_, std::max<int64_t>(rounds, 1)), kMostPerRound));
-    idle_rounds_ = lines_ == 0 ? kNever : rounds - lines_;
-    left_in_row_ = blocks_[0].row_lines;
-    next_ = blocks_[0].start;
+    per_round_ = std::min(divide_up(lines_, std::max<int64_t>(rounds, 1)), kMostPerRound);
   }
 
-  // Whether the next `rounds` rounds have anything to fetch. If not, they count as passed.
-  bool wanted_within(int64_t rounds) {
-    if (idle_rounds_ < rounds) return true;
-    idle_rounds_ -= rounds;
-    return false;
-  }
+  bool done() const { return per_round_ == 0; }
 
   [[gnu::always_inline]] void round() {
-    for (int line = 0; line < per_round_; ++line) {
-      __builtin_prefetch(reinterpret_cast<const void*>(next_), 0, kToSecondLevel);
-      next_ += kLineBytes;
-      if (--left_in_row_ == 0) [[unlikely]]
-        start_next_row();
+    if (left_in_row_ <= 0) [[unlikely]]
+      start_next_row();
+    // It may pass the end of a row, which costs less than a loop whose length changes.
+    uintptr_t line = next_;
+    for (const uintptr_t end = line + per_round_ * kLineBytes; line != end; line += kLineBytes) {
+      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address need not lie within any array
+      __builtin_prefetch(reinterpret_cast<const void*>(line), 0, kToSecondLevel);
     }
+    next_ = line;
+    left_in_row_ -= per_round_;
   }
 
  private:
-  static constexpr int64_t kLineBytes = 64, kFloatBytes = sizeof(float);
+  static constexpr int64_t kLineBytes = 64;
   static constexpr int kToSecondLevel = 2;
-  static constexpr int kMostPerRound = 8;  // memory delivers no more than this
-  static constexpr int64_t kNever = INT64_MAX;
+  static constexpr int64_t kMostPerRound = 32;  // more would only wait for the ones before
 
-  // Addresses are integers here, because a prefetch may pass the end of an array and a pointer may not.
-  struct Block {
+  struct Rows {
     uintptr_t start;
-    int64_t rows, row_lines, gap_bytes;
+    int64_t count, lines, stride_bytes;
   };
 
   [[gnu::always_inline]] void start_next_row() {
-    next_ += blocks_[current_].gap_bytes;
-    if (--blocks_[current_].rows == 0) {
-      if (++current_ == queued_) {
-        per_round_ = 0;
-        idle_rounds_ = kNever;
-        return;
-      }
-      next_ = blocks_[current_].start;
+    if (current_ == queued_) {
+      per_round_ = 0;
+      return;
     }
-    left_in_row_ = blocks_[current_].row_lines;
+    Rows& rows = queue_[current_];
+    next_ = rows.start;
+    left_in_row_ = rows.lines;
+    rows.start += rows.stride_bytes;
+    if (--rows.count == 0) ++current_;
   }
 
-  std::array<Block, 3> blocks_{};
-  int queued_ = 0, current_ = 0, per_round_ = 0;
-  int64_t lines_ = 0, left_in_row_ = 0, idle_rounds_ = kNever;
+  std::array<Rows, 4> queue_;
+  int queued_ = 0, current_ = 0;
+  int64_t lines_ = 0, per_round_ = 0, left_in_row_ = 0;
   uintptr_t next_ = 0;
 };
 

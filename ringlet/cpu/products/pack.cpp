@@ -3,21 +3,53 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/pack.cpp"
 #include <hwy/foreach_target.h>
 
+#include <cstring>
+
 #include <ringlet/cpu/products/pack.hpp>
+#include <ringlet/cpu/products/tile.hpp>
 #include <ringlet/cpu/simd-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
 
-HWY_INLINE void copy_padded(const float* from, int64_t count, float* to) {
-  for_each_vector(0, count, [&](int64_t j, auto lanes) HWY_ATTR { store(lanes.load(from + j), to + j); });
+// Deals out one row to the panels. A tile is two vectors wide, or four, so most of it goes in pairs.
+HWY_INLINE void pack_row(const float* from, int64_t columns, const Panels& to, float* row) {
+  int64_t first = 0;
+  for (; first + to.width <= columns; first += to.width, row += to.stride) {
+    for (int64_t j = 0; j < to.width; j += int64_t{2} * kLanes) {
+      store(load(from + first + j), row + j);
+      store(load(from + first + j + kLanes), row + j + kLanes);
+    }
+  }
+  for_each_vector(first, columns,
+                  [&](int64_t j, auto lanes) HWY_ATTR { store(lanes.load(from + j), row + j - first); });
 }
 
-// Moving the even elements of a square to its front and the odd ones to its back rotates the bits of every
-// index by one. After log2(kLanes) such rounds, the bits of the row and of the column have changed places.
 HWY_INLINE void transpose_square([[maybe_unused]] Vec (&square)[kLanes]) {
-#if HWY_TARGET != HWY_SCALAR
+#if HWY_TARGET == HWY_AVX2
+  // Shuffles that cross the halves of a vector are slow, so the quarters are transposed where they lie, by
+  // two rounds of interleaving, and only then change places.
+  Vec quarters[kLanes];
+#pragma GCC unroll 2
+  for (int i = 0; i < kLanes; i += 4) {
+    const Vec even_low = hn::InterleaveLower(kFloats, square[i], square[i + 2]);
+    const Vec even_high = hn::InterleaveUpper(kFloats, square[i], square[i + 2]);
+    const Vec odd_low = hn::InterleaveLower(kFloats, square[i + 1], square[i + 3]);
+    const Vec odd_high = hn::InterleaveUpper(kFloats, square[i + 1], square[i + 3]);
+    quarters[i] = hn::InterleaveLower(kFloats, even_low, odd_low);
+    quarters[i + 1] = hn::InterleaveUpper(kFloats, even_low, odd_low);
+    quarters[i + 2] = hn::InterleaveLower(kFloats, even_high, odd_high);
+    quarters[i + 3] = hn::InterleaveUpper(kFloats, even_high, odd_high);
+  }
+#pragma GCC unroll 4
+  for (int i = 0; i < 4; ++i) {
+    square[i] = hn::ConcatLowerLower(kFloats, quarters[i + 4], quarters[i]);
+    square[i + 4] = hn::ConcatUpperUpper(kFloats, quarters[i + 4], quarters[i]);
+  }
+#elif HWY_TARGET != HWY_SCALAR
+  // Moving the even elements of a square to its front and the odd ones to its back rotates the bits of every
+  // index by one. After log2(kLanes) such rounds, the bits of the row and of the column have changed places.
 #pragma GCC unroll 4
   for (int round = 1; round < kLanes; round *= 2) {
     Vec moved[kLanes];
@@ -55,12 +87,7 @@ HWY_INLINE void transpose_band(const float* from, int64_t from_stride, Rows rows
 
 void pack_panels(const float* from, int64_t stride, int64_t depth, int64_t columns, const Panels& panels) {
   const Panels to = panels;
-  for (int64_t k = 0; k < depth; ++k) {
-    float* row = to.data + k * to.width;
-    for (int64_t j = 0; j < columns; j += to.width, row += to.stride) {
-      copy_padded(from + k * stride + j, std::min<int64_t>(to.width, columns - j), row);
-    }
-  }
+  for (int64_t k = 0; k < depth; ++k) pack_row(from + k * stride, columns, to, to.data + k * to.width);
 }
 
 void pack_panels_transposed(const float* from, int64_t stride, int64_t depth, int64_t columns,
@@ -71,9 +98,10 @@ void pack_panels_transposed(const float* from, int64_t stride, int64_t depth, in
   });
 }
 
-void gather_panel(const float* from, const int64_t* rows, int64_t depth, int columns, const Panels& panels) {
+void gather_panels(const float* from, const int64_t* rows, int64_t depth, int64_t columns,
+                   const Panels& panels) {
   const Panels to = panels;
-  for (int64_t k = 0; k < depth; ++k) copy_padded(from + rows[k], columns, to.data + k * to.width);
+  for (int64_t k = 0; k < depth; ++k) pack_row(from + rows[k], columns, to, to.data + k * to.width);
 }
 
 void transpose_block(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
@@ -100,9 +128,25 @@ void pack_panels_transposed(const float* from, int64_t stride, int64_t depth, in
   HWY_DYNAMIC_DISPATCH(pack_panels_transposed)(from, stride, depth, columns, to);
 }
 
-HWY_EXPORT(gather_panel);
-void gather_panel(const float* from, const int64_t* rows, int64_t depth, int columns, const Panels& to) {
-  HWY_DYNAMIC_DISPATCH(gather_panel)(from, rows, depth, columns, to);
+HWY_EXPORT(gather_panels);
+void gather_panels(const float* from, const int64_t* rows, int64_t depth, int64_t columns, const Panels& to) {
+  HWY_DYNAMIC_DISPATCH(gather_panels)(from, rows, depth, columns, to);
+}
+
+void pack_strips(const float* from, int64_t stride, int64_t depth, int64_t rows, float* to, int64_t pitch) {
+  constexpr int64_t kStreams = 8;  // rows of the source that are read side by side
+  for (int64_t begin = 0; begin < depth; begin += kStreams) {
+    const int64_t end = std::min(begin + kStreams, depth);
+    int64_t row = 0;
+    for (; row + kTileRows <= rows; row += kTileRows) {
+      for (int64_t k = begin; k < end; ++k) {
+        std::memcpy(to + row * pitch + k * kTileRows, from + k * stride + row, kTileRows * sizeof(float));
+      }
+    }
+    for (int64_t k = begin; k < end && row < rows; ++k) {
+      std::copy_n(from + k * stride + row, rows - row, to + row * pitch + k * kTileRows);
+    }
+  }
 }
 
 HWY_EXPORT(transpose_block);

@@ -19,8 +19,12 @@ void pack_panels(const float* from, int64_t stride, int64_t depth, int64_t colum
 // Likewise from[j · stride + k].
 void pack_panels_transposed(const float* from, int64_t stride, int64_t depth, int64_t columns,
                             const Panels& to);
-// Likewise from[rows[k] + j], into a single panel.
-void gather_panel(const float* from, const int64_t* rows, int64_t depth, int columns, const Panels& to);
+// Likewise from[rows[k] + j].
+void gather_panels(const float* from, const int64_t* rows, int64_t depth, int64_t columns, const Panels& to);
+
+// Packs from[k · stride + i] for k < depth and i < rows, the columns of a transposed a, as strips of [depth,
+// kTileRows]. The strip that starts at row i goes to to + i · pitch.
+void pack_strips(const float* from, int64_t stride, int64_t depth, int64_t rows, float* to, int64_t pitch);
 
 // to[j · to_stride + i] = from[i · from_stride + j]
 void transpose_block(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,

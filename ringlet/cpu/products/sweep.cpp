@@ -80,6 +80,18 @@ int64_t Sweep::lines_in(int64_t floats) const {
   return std::max<int64_t>(lines, 1);
 }
 
+Lookahead Sweep::look_ahead(Range lines, const float* source, const float* target) const {
+  const int64_t source_line = int64_t{source_.width} * source_.channels;
+  const int64_t target_line = int64_t{target_.width} * target_.channels;
+  // The source lines at the same height will do. A window reaches only a little beyond them.
+  const auto source_at = [&](int64_t line) { return line * source_.height / target_.height * source_line; };
+  Lookahead lookahead;
+  if (!comes_from_memory(std::max(source_at(this->lines()), this->lines() * target_line))) return lookahead;
+  lookahead.add(source, {source_at(lines.begin), source_at(lines.end)});
+  lookahead.add(target, {lines.begin * target_line, lines.end * target_line});
+  return lookahead;
+}
+
 Range Sweep::within(const Region& region, Range lines) const {
   const Span& rows = region.rows;
   const auto pixels_before = [&](int64_t line) {

@@ -9,7 +9,7 @@
 #include <vector>
 
 #include <ringlet/core/kernel_args.hpp>
-#include <ringlet/cpu/context.hpp>
+#include <ringlet/cpu/products/lookahead.hpp>
 
 namespace ringlet::cpu {
 
@@ -53,22 +53,23 @@ class Sweep {
 
   // A line is one row of one target image. Work is divided among threads and into bands by lines.
   int64_t lines() const { return int64_t{batch_} * target_.height; }
-  int64_t pixels() const { return lines() * target_.width; }
-  // How many lines make a band whose source and target come to about `floats`.
+  int64_t pixels_in(Range lines) const { return size(lines) * target_.width; }
+  int64_t pixels() const { return pixels_in({0, lines()}); }
+  // How many lines make a band whose source and target come to about `floats`. A kernel finishes one
+  // band, while that is in the cache, before it starts the next.
   int64_t lines_in(int64_t floats) const;
 
-  // Calls body(region's index, pixels) for every pixel in `lines`. It finishes one band, while that is in the
-  // cache, before it starts the next.
+  // A queue of what `lines` read and write.
+  Lookahead look_ahead(Range lines, const float* source, const float* target) const;
+
+  // Calls body(region's index, pixels) for every pixel in `lines`.
   template <class Body>
-  void for_each(Range lines, int64_t band_lines, const Body& body) const {
+  void for_each(Range lines, const Body& body) const {
     Pixels pixels;
-    for (int64_t line = lines.begin; line < lines.end; line += band_lines) {
-      for (size_t index = 0; index < regions_.size(); ++index) {
-        Range left = within(regions_[index], {line, std::min(line + band_lines, lines.end)});
-        for (; left.begin < left.end; left.begin += pixels.count) {
-          list(regions_[index], left, pixels);
-          body(index, pixels);
-        }
+    for (size_t index = 0; index < regions_.size(); ++index) {
+      for (Range left = within(regions_[index], lines); left.begin < left.end; left.begin += pixels.count) {
+        list(regions_[index], left, pixels);
+        body(index, pixels);
       }
     }
   }

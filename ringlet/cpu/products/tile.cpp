@@ -1,4 +1,4 @@
-// Multiplies one tile, with all of its sums held in vector registers.
+// Multiplies a strip tile by tile, with all of a tile's sums held in vector registers.
 //
 // A step loads one row of b, and multiplies it by one broadcast value of a for each row of the tile. With
 // AVX-512 that is 10 loads for 24 multiply-adds of 16 lanes, so the arithmetic units never wait for a load.
@@ -15,29 +15,31 @@ namespace {
 
 // 6 × 4 sums fill most of AVX-512's 32 registers, and 6 × 2 most of the 16 that the others have.
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
+constexpr int64_t kTileWidth = int64_t{kLanes} * kTileVectors;
 
-// Every loop over rows or vectors is unrolled, or else the sums would live in memory.
-template <int Rows, int Vectors>
+// Every loop over rows or vectors is unrolled, or else the sums would live in memory. `Last` is Whole or
+// Partial, and stands for the last vector of each row.
+template <int Rows, int Vectors, class Last>
 struct Sums {
   Vec sums[Rows][Vectors];
 
-  HWY_INLINE Sums(const float* bias, const Partial& last) {
+  HWY_INLINE Sums(const float* bias, const Last& last) {
 #pragma GCC unroll 4
-    for (int j = 0; j < Vectors; ++j) {
+    for (int64_t j = 0; j < Vectors; ++j) {
       const Vec start = bias == nullptr ? zeros() : load_vector(bias, j, last);
 #pragma GCC unroll 6
       for (int i = 0; i < Rows; ++i) sums[i][j] = start;
     }
   }
 
-  static HWY_INLINE Vec load_vector(const float* row, int j, const Partial& last) {
+  static HWY_INLINE Vec load_vector(const float* row, int64_t j, const Last& last) {
     return j + 1 < Vectors ? load(row + j * kLanes) : last.load(row + j * kLanes);
   }
 
   HWY_INLINE void multiply_add(const float* const (&a)[Rows], const float* b, Step step) {
     Vec b_row[Vectors];
 #pragma GCC unroll 4
-    for (int j = 0; j < Vectors; ++j) b_row[j] = load(b + step.b + j * kLanes);
+    for (int64_t j = 0; j < Vectors; ++j) b_row[j] = load(b + step.b + j * kLanes);
 #pragma GCC unroll 6
     for (int i = 0; i < Rows; ++i) {
       const Vec a_value = splat(a[i][step.a]);
@@ -46,7 +48,7 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void add(const float* addend, const int64_t* rows, const Partial& last) {
+  HWY_INLINE void add(const float* addend, const int64_t* rows, const Last& last) {
 #pragma GCC unroll 6
     for (int i = 0; i < Rows; ++i) {
 #pragma GCC unroll 4
@@ -62,63 +64,76 @@ struct Sums {
     }
   }
 
-  HWY_INLINE void write(float* c, const int64_t* rows, const Partial& last) const {
+  HWY_INLINE void write(float* c, const int64_t* rows, const Last& last) const {
 #pragma GCC unroll 6
     for (int i = 0; i < Rows; ++i) {
-      float* row = c + rows[i];
+      float* to = c + rows[i];
 #pragma GCC unroll 4
-      for (int j = 0; j + 1 < Vectors; ++j) store(sums[i][j], row + j * kLanes);
-      // A masked store is slow on some processors, even with a full mask.
-      if (last.count == kLanes) {
-        store(sums[i][Vectors - 1], row + (Vectors - 1) * kLanes);
-      } else {
-        last.store(sums[i][Vectors - 1], row + (Vectors - 1) * kLanes);
-      }
+      for (int j = 0; j + 1 < Vectors; ++j, to += kLanes) store(sums[i][j], to);
+      last.store(sums[i][Vectors - 1], to);
     }
   }
 };
 
-template <int Rows, int Vectors>
-void multiply_fixed(const Tile& tile) {
-  const int last_lanes = tile.columns - (Vectors - 1) * kLanes;
-  Sums<Rows, Vectors> sums(tile.bias, Partial(last_lanes));
+// Multiplies the tiles that cover `columns`.
+template <int Rows, int Vectors, class Last>
+HWY_NOINLINE void multiply_tiles(const Strip& strip, Range columns) {
   const float* a[Rows];
 #pragma GCC unroll 6
-  for (int i = 0; i < Rows; ++i) a[i] = tile.a + tile.a_rows[i];
-  const float* const b = tile.b;
-  const Step* step = tile.steps;
-  const Step* const end = step + tile.depth;
+  for (int i = 0; i < Rows; ++i) a[i] = strip.a + strip.a_rows[i];
+  const Step* const end = strip.steps + strip.depth;
+  const float* b = strip.b + columns.begin / kTileWidth * strip.b_stride;
 
-  if (tile.lookahead != nullptr && tile.lookahead->wanted_within(tile.depth / kStepsPerRound)) {
-    for (; end - step >= kStepsPerRound; step += kStepsPerRound) {
-      tile.lookahead->round();
-#pragma GCC unroll 4
-      for (int s = 0; s < kStepsPerRound; ++s) sums.multiply_add(a, b, step[s]);
+  for (int64_t column = columns.begin;; b += strip.b_stride) {
+    const auto last = [&]() HWY_ATTR {
+      if constexpr (std::is_same_v<Last, Whole>)
+        return Whole{};
+      else
+        return Partial(size(columns) - int64_t{Vectors - 1} * kLanes);
+    };
+    Sums<Rows, Vectors, Last> sums(strip.bias == nullptr ? nullptr : strip.bias + column, last());
+    for (const Step* step = strip.steps; step != end;) {
+      const Step* pause = end;
+      if (strip.lookahead != nullptr && !strip.lookahead->done()) {
+        strip.lookahead->round();
+        pause = step + std::min<int64_t>(end - step, kStepsPerRound);
+      }
+      // Unrolled, this loop makes GCC spill sums.
+      do {
+        sums.multiply_add(a, b, *step);
+      } while (++step != pause);
     }
+    if (strip.addend != nullptr) sums.add(strip.addend + column, strip.c_rows, last());
+    if (strip.relu) sums.rectify();
+    sums.write(strip.c + column, strip.c_rows, last());
+    column += kTileWidth;
+    if (column >= columns.end) return;
   }
-  for (; step != end; ++step) sums.multiply_add(a, b, *step);
-
-  const Partial last(last_lanes);
-  if (tile.addend != nullptr) sums.add(tile.addend, tile.c_rows, last);
-  if (tile.relu) sums.rectify();
-  sums.write(tile.c, tile.c_rows, last);
 }
 
-using Multiply = void (*)(const Tile&);
-
-template <int... Index>
-constexpr std::array<Multiply, sizeof...(Index)> all_sizes(std::integer_sequence<int, Index...>) {
-  return {&multiply_fixed<Index / kTileVectors + 1, Index % kTileVectors + 1>...};
+// A last, narrow tile takes as few vectors as cover it.
+template <int Rows, int Vectors = kTileVectors>
+HWY_INLINE void multiply_narrow(const Strip& strip, Range columns) {
+  if constexpr (Vectors > 1) {
+    if (size(columns) <= int64_t{Vectors - 1} * kLanes)
+      return multiply_narrow<Rows, Vectors - 1>(strip, columns);
+  }
+  multiply_tiles<Rows, Vectors, Partial>(strip, columns);
 }
 
-void multiply(const Tile& tile) {
-  static constexpr auto kBySize = all_sizes(std::make_integer_sequence<int, kTileRows * kTileVectors>());
-  kBySize[(tile.rows - 1) * kTileVectors + (tile.columns - 1) / kLanes](tile);
+template <int Rows = kTileRows>
+void multiply(const Strip& strip) {
+  if constexpr (Rows > 1) {
+    if (strip.rows < Rows) return multiply<Rows - 1>(strip);
+  }
+  const int64_t whole = strip.columns / kTileWidth * kTileWidth;
+  if (whole > 0) multiply_tiles<Rows, kTileVectors, Whole>(strip, {0, whole});
+  if (whole < strip.columns) multiply_narrow<Rows>(strip, {whole, strip.columns});
 }
 
 }  // namespace
 
-TileKernel tile_kernel() { return {kLanes, kLanes * kTileVectors, &multiply}; }
+TileKernel tile_kernel() { return {kLanes, kTileWidth, &multiply<>}; }
 
 void activate_and_add(float* c, int64_t count, Activation activation, const float* addend) {
   for_each_vector(0, count, [&](int64_t i, auto lanes) HWY_ATTR {

@@ -10,45 +10,35 @@ namespace ringlet::cpu {
 
 inline constexpr int kTileRows = 6;
 // The tile calls `Lookahead::round` once in this many steps.
-inline constexpr int kStepsPerRound = 4;
+inline constexpr int kStepsPerRound = 32;
 
 // Where one term of the sum finds its operands.
 struct Step {
   int64_t a, b;
 };
 
-// For each row i and column j:
+// For each row i and column j of a tile:
 //
 //   c[c_rows[i] + j] = Σ a[a_rows[i] + step.a] · b[step.b + j] + bias[j] + addend[c_rows[i] + j]
 //
 // Rows and steps are lists of offsets. So `a` can be a matrix, its transpose, or the windows of an image
-// without their padding, and is never copied to become one.
-struct Tile {
+// without their padding, and is never copied to become one. A strip is a row of tiles that share their `a`.
+struct Strip {
   const float* a = nullptr;
   const float* b = nullptr;  // is read in whole vectors, so it must extend to a multiple of the lanes
+  int64_t b_stride = 0;      // from one tile's b to the next one's
   float* c = nullptr;
   const int64_t* a_rows = nullptr;
   const int64_t* c_rows = nullptr;
   const Step* steps = nullptr;
   int64_t depth = 0;  // the number of steps
-  int rows = 0, columns = 0;
+  int rows = 0;       // up to kTileRows
+  int64_t columns = 0;
   const float* bias = nullptr;    // optional
   const float* addend = nullptr;  // optional; it may be `c`
   bool relu = false;              // comes last
   Lookahead* lookahead = nullptr;
 };
-
-// The tile of the instruction set in use.
-struct TileKernel {
-  int lanes;  // floats in a vector
-  int width;  // the most columns that a tile may have
-  void (*multiply)(const Tile& tile);
-};
-
-TileKernel tile_kernel();
-
-// c = activation(c) + addend, where the addend is optional.
-void activate_and_add(float* c, int64_t count, Activation activation, const float* addend);
 
 // How many of the `left` rows the next tile takes. 20 rows become 5 + 5 + 5 + 5, since a tile of 2 is slow.
 constexpr int next_tile_rows(int64_t left) {
@@ -56,16 +46,34 @@ constexpr int next_tile_rows(int64_t left) {
                                        : static_cast<int>(divide_up(left, divide_up(left, kTileRows)));
 }
 
-// The size of the nearly equal blocks, of about `limit` at most and a multiple of `unit`, that cover `count`.
-constexpr int64_t block_size(int64_t count, int64_t limit, int64_t unit = 1) {
-  const int64_t units = std::max<int64_t>(divide_up(count, unit), 1);
-  return divide_up(units, divide_up(units, std::max<int64_t>(limit / unit, 1))) * unit;
-}
+// The tile of the instruction set in use.
+struct TileKernel {
+  int lanes;  // floats in a vector
+  int width;  // columns in a tile
+  void (*multiply)(const Strip& strip);
 
-// Like `share`, with every boundary but the last on a multiple of `unit`.
-constexpr Range share_in_units(int64_t count, int64_t unit, int part, int parts) {
-  const Range units = share(divide_up(count, unit), part, parts);
-  return {std::min(units.begin * unit, count), std::min(units.end * unit, count)};
+  // Multiplies the strips that cover two lists of `count` rows.
+  void multiply_rows(Strip& strip, const int64_t* a_rows, const int64_t* c_rows, int64_t count) const {
+    for (int64_t row = 0; row < count; row += strip.rows) {
+      strip.rows = next_tile_rows(count - row);
+      strip.a_rows = a_rows + row;
+      strip.c_rows = c_rows + row;
+      multiply(strip);
+    }
+  }
+
+  // How often a strip calls `Lookahead::round`.
+  int64_t rounds(int64_t columns, int64_t depth) const {
+    return divide_up(columns, width) * divide_up(depth, kStepsPerRound);
+  }
+};
+
+TileKernel tile_kernel();
+
+// c = activation(c) + addend, where the addend is optional.
+void activate_and_add(float* c, int64_t count, Activation activation, const float* addend);
+inline void add_to(float* c, const float* addend, int64_t count) {
+  activate_and_add(c, count, Activation::none, addend);
 }
 
 }  // namespace ringlet::cpu
