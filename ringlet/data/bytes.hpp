@@ -1,0 +1,29 @@
+// Large runs of bytes on the host: a data set's files, unpacked.
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <string>
+#include <string_view>
+
+namespace ringlet {
+
+struct Bytes {
+  // Not initialized, so a page costs nothing until it is written. Throws OutOfMemory.
+  explicit Bytes(size_t count);
+
+  uint8_t* data() const { return memory.get(); }
+  std::string_view text() const { return {reinterpret_cast<const char*>(data()), size}; }
+
+  std::shared_ptr<uint8_t> memory;
+  size_t size;
+};
+
+// A file's content, decompressed if it is gzip data, whatever its name. It may fill half the machine's memory.
+Bytes read_content(const std::string& path);
+
+// The CRC-32 of what went into `so_far`, followed by these bytes.
+uint32_t checksum(const void* bytes, size_t count, uint32_t so_far = 0);
+
+}  // namespace ringlet

@@ -1,0 +1,17 @@
+// Stands in for the decoders in a build without their libraries.
+#include <ringlet/core/error.hpp>
+#include <ringlet/data/formats/formats.hpp>
+
+namespace ringlet {
+namespace {
+
+[[noreturn]] void refuse() { fail<InputError>("this build decodes no pictures (RINGLET_IMAGES is off)"); }
+
+}  // namespace
+
+Image decode_bmp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Image decode_jpeg(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Image decode_png(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Image decode_webp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+
+}  // namespace ringlet

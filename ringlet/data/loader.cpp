@@ -1,0 +1,144 @@
+// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads straight from the
+// data set if that needs no other change and fits on the device, and else from what the Prefetcher has prepared.
+#include <ringlet/data/loader.hpp>
+
+#include <algorithm>
+#include <optional>
+#include <utility>
+
+#include <ringlet/core/backend.hpp>
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
+#include <ringlet/core/profile.hpp>
+#include <ringlet/data/prefetcher.hpp>
+
+namespace ringlet {
+namespace {
+
+constexpr size_t kBatchesAhead = 3;
+// A data set may take one part in this many of the device's free memory.
+constexpr size_t kDeviceShare = 4;
+
+// Gives kernels a host array: the array itself on the CPU, and elsewhere a copy.
+class DeviceCopy {
+ public:
+  template <class T>
+  const T* of(const T* host, size_t count) {
+    if (backend().device() == Device::cpu || count == 0) return host;
+    const size_t bytes = count * sizeof(T);
+    if (!memory_.defined() || memory_.bytes() < bytes) {
+      memory_ = Tensor::empty({static_cast<int64_t>(bytes)}, DType::u8);
+    }
+    backend().upload(memory_.raw_data(), host, bytes);
+    return static_cast<const T*>(memory_.raw_data());
+  }
+
+ private:
+  Tensor memory_;
+};
+
+Tensor first_rows(const Tensor& tensor, int64_t rows) {
+  return rows == tensor.size(0) ? tensor : tensor.view(0, tensor.shape().with(0, rows));
+}
+
+}  // namespace
+
+struct Loader::State {
+  State(Dataset dataset, const ProcessGroup& group, const LoaderOptions& options)
+      : data(std::move(dataset)),
+        sampler(data.size(), group, {options.batch_size, options.grad_accum, options.shuffle, options.seed}) {
+    const ImageSize& size = data.preprocessing.size;
+    const int64_t rows = std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
+    inputs = Tensor::empty({rows, size.channels, size.height, size.width});
+    targets = Tensor::empty({rows}, DType::i32);
+    keys = Tensor::empty({rows}, DType::i32);
+
+    gather = {.sample_size = size.bytes(),
+              .channels = size.channels,
+              .inputs = inputs.data(),
+              .targets = targets.data<int32_t>(),
+              .keys = static_cast<uint32_t*>(keys.raw_data())};
+    for (int channel = 0; channel < size.channels; ++channel) {
+      gather.scale[channel] = 1 / (255 * data.preprocessing.deviation[channel]);
+      gather.shift[channel] = -data.preprocessing.mean[channel] / data.preprocessing.deviation[channel];
+    }
+
+    if (!options.augmentation.any() && place_whole_set()) return;
+    prefetcher.emplace(options.workers, size.bytes(), [this, options](const Pick& pick, uint8_t* out) {
+      Image scratch;
+      transform(data.images->get(pick.index, scratch), data.preprocessing, options.augmentation, pick.key, out);
+    });
+  }
+
+  bool place_whole_set() {
+    const auto* packed = dynamic_cast<const PackedImages*>(data.images.get());
+    if (packed == nullptr || data.samples.empty() || !data.preprocessing.fits(packed->size)) return false;
+    const auto [first, last] = std::ranges::minmax(data.samples, {}, &Sample::image);
+    const size_t bytes = (last.image - first.image + 1) * packed->size.bytes();
+    if (backend().device() != Device::cpu && bytes > backend().available_bytes() / kDeviceShare) return false;
+    gather.pixels = device_pixels.of(packed->at(first.image), bytes);
+    for (Sample& sample : data.samples) sample.image -= first.image;
+    return true;
+  }
+
+  // Puts the next batch's samples into `host`.
+  bool draw() {
+    const std::optional<Sampler::Draw> drawn = sampler.next();
+    if (!drawn) return false;
+    host.place = drawn->place;
+    host.picks.clear();
+    for (const int32_t index : drawn->samples) {
+      host.picks.push_back({data.samples[index].image, data.samples[index].label, sampler.key_of(index)});
+    }
+    return true;
+  }
+
+  bool take_prefetched() {
+    // The batch before this one lends its memory to the last in line.
+    while (prefetcher->size() < kBatchesAhead && draw()) prefetcher->push(std::exchange(host, {}));
+    if (prefetcher->size() == 0) return false;
+    host = prefetcher->pop();
+    for (size_t row = 0; row < host.picks.size(); ++row) host.picks[row].index = static_cast<int32_t>(row);
+    gather.pixels = device_pixels.of(host.pixels.data(), host.pixels.size());
+    return true;
+  }
+
+  Dataset data;
+  Sampler sampler;
+  HostBatch host;
+  DeviceCopy device_pixels, device_picks;
+  Tensor inputs, targets, keys;
+  GatherBatch gather;
+  Batch batch;
+  std::optional<Prefetcher> prefetcher;  // last, so that its threads end first
+};
+
+Loader::Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options)
+    : state_(std::make_unique<State>(std::move(data), group, options)) {}
+
+Loader::~Loader() { set_row_keys({}); }
+
+void Loader::seek(int64_t epoch, int64_t position) {
+  if (state_->prefetcher) state_->prefetcher->clear();
+  state_->sampler.seek(epoch, position);
+}
+
+const Batch* Loader::next() {
+  const Span span("load_batch", Phase::data);
+  State& state = *state_;
+  if (!(state.prefetcher ? state.take_prefetched() : state.draw())) return nullptr;
+  const int64_t rows = std::ssize(state.host.picks);
+  state.gather.rows = rows;
+  state.gather.picks = state.device_picks.of(state.host.picks.data(), rows);
+  backend().gather_batch(state.gather);
+  set_row_keys(first_rows(state.keys, rows));
+  state.batch = {state.host.place, first_rows(state.inputs, rows), first_rows(state.targets, rows)};
+  return &state.batch;
+}
+
+Loader::Epoch Loader::epoch(int64_t number) {
+  seek(number);
+  return {this, next()};
+}
+
+}  // namespace ringlet

@@ -1,0 +1,60 @@
+// Turns a data set into this rank's batches, on the device.
+#pragma once
+
+#include <cstdint>
+#include <iterator>
+#include <memory>
+
+#include <ringlet/core/tensor.hpp>
+#include <ringlet/data/dataset.hpp>
+#include <ringlet/data/sampler.hpp>
+
+namespace ringlet {
+
+struct LoaderOptions {
+  int64_t batch_size = 32;  // per rank
+  int grad_accum = 1;       // batches to a step
+  bool shuffle = true;
+  uint64_t seed = 0;
+  Augmentation augmentation;
+  int workers = 1;  // threads that prepare images ahead of their use, where that takes work
+};
+
+// Near the end of an epoch a rank's batch may have fewer rows, or none.
+struct Batch : BatchPlace {
+  Tensor inputs;   // [rows, channels, height, width]
+  Tensor targets;  // [rows] of i32
+};
+
+// Every batch lies in the same memory, so that a graph can replay a step. To keep one, clone its tensors.
+class Loader {
+ public:
+  Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options = {});
+  ~Loader();
+  Loader(const Loader&) = delete;
+  Loader& operator=(const Loader&) = delete;
+
+  // The next batch starts a step at `position` in `epoch`.
+  void seek(int64_t epoch, int64_t position = 0);
+  // Null at the end of the epoch. Every rank gets the same number of batches.
+  const Batch* next();
+
+  // For `for (const Batch& batch : loader.epoch(n))`.
+  struct Epoch {
+    Loader* loader;
+    const Batch* batch;
+
+    Epoch begin() const { return *this; }
+    static std::default_sentinel_t end() { return {}; }
+    bool operator==(std::default_sentinel_t /*end*/) const { return batch == nullptr; }
+    const Batch& operator*() const { return *batch; }
+    void operator++() { batch = loader->next(); }
+  };
+  Epoch epoch(int64_t number);
+
+ private:
+  struct State;
+  std::unique_ptr<State> state_;
+};
+
+}  // namespace ringlet

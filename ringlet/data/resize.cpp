@@ -1,0 +1,92 @@
+// Rows are filtered first and rounded to bytes, then columns. Pillow's order and fixed point decide the last bit.
+#include <ringlet/data/resize.hpp>
+
+#include <algorithm>
+#include <array>
+#include <cmath>
+
+namespace ringlet {
+namespace {
+
+constexpr int kFractionBits = 22;
+constexpr int32_t kHalf = 1 << (kFractionBits - 1);
+
+uint8_t to_byte(int32_t sum) { return static_cast<uint8_t>(std::min(sum >> kFractionBits, 255)); }
+
+// The source pixels under each wanted pixel, and their weights.
+class Filter {
+ public:
+  explicit Filter(const Stretch& axis) {
+    const double scale = axis.source.length / static_cast<double>(axis.length);
+    // When shrinking, the triangle widens so that every source pixel counts. That is the antialiasing.
+    const double reach = std::max(scale, 1.0);
+    most_taps_ = 2 * static_cast<int>(std::ceil(reach)) + 1;
+    weights_.resize(static_cast<size_t>(axis.kept) * most_taps_);
+    for (int index = 0; index < axis.kept; ++index) {
+      const double centre = (static_cast<double>(axis.skipped + index) + 0.5) * scale;
+      const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
+      const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), axis.source.length);
+      const auto triangle = [&](int x) { return std::max(0.0, 1 - std::abs((x - centre + 0.5) * (1 / reach))); };
+      double total = 0;
+      for (int x = first; x < end; ++x) total += triangle(x);
+      for (int x = first; x < end; ++x) {
+        weights_[index * most_taps_ + x - first] = std::lround(triangle(x) / total * (1 << kFractionBits));
+      }
+      taps.push_back({axis.source.start + first, end - first});
+    }
+  }
+
+  const int32_t* weights(size_t index) const { return &weights_[index * most_taps_]; }
+
+  std::vector<Interval> taps;
+
+ private:
+  int64_t most_taps_;
+  std::vector<int32_t> weights_;
+};
+
+template <int kChannels>
+void filter_row(const Filter& filter, const uint8_t* row, uint8_t* out) {
+  for (size_t x = 0; x < filter.taps.size(); ++x, out += kChannels) {
+    const auto [first, count] = filter.taps[x];
+    const int32_t* weights = filter.weights(x);
+    const uint8_t* pixel = row + first * kChannels;
+    std::array<int32_t, kChannels> sums;
+    sums.fill(kHalf);
+    for (int tap = 0; tap < count; ++tap, pixel += kChannels) {
+#pragma GCC unroll 3
+      for (int channel = 0; channel < kChannels; ++channel) sums[channel] += pixel[channel] * weights[tap];
+    }
+    std::ranges::transform(sums, out, to_byte);
+  }
+}
+
+}  // namespace
+
+Image resize(const ImageView& image, const Stretch& rows, const Stretch& columns) {
+  const int channels = image.size.channels;
+  const Filter across(columns), down(rows);
+  const int top = down.taps.front().start, bottom = down.taps.back().start + down.taps.back().length;
+  const int64_t row_bytes = int64_t{columns.kept} * channels;
+
+  Image narrow({channels, bottom - top, columns.kept});
+  for (int64_t y = top; y < bottom; ++y) {
+    (channels == 1 ? filter_row<1> : filter_row<3>)(across, image.pixels + y * image.size.width * channels,
+                                                    &narrow.pixels[(y - top) * row_bytes]);
+  }
+
+  Image resized({channels, rows.kept, columns.kept});
+  std::vector<int32_t> sums(row_bytes);
+  for (int y = 0; y < rows.kept; ++y) {
+    std::ranges::fill(sums, kHalf);
+    for (int tap = 0; tap < down.taps[y].length; ++tap) {
+      const uint8_t* row = &narrow.pixels[(down.taps[y].start - top + tap) * row_bytes];
+      const int32_t weight = down.weights(y)[tap];
+      for (int64_t i = 0; i < row_bytes; ++i) sums[i] += row[i] * weight;
+    }
+    std::ranges::transform(sums, &resized.pixels[y * row_bytes], to_byte);
+  }
+  return resized;
+}
+
+}  // namespace ringlet
