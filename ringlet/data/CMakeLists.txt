@@ -25,6 +25,6 @@ else()
   target_sources(ringlet_data PRIVATE download/absent.cpp)
 endif()
 
-if(RINGLET_TEXT AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/text/CMakeLists.txt)
+if(RINGLET_TEXT)
   add_subdirectory(text)
 endif()

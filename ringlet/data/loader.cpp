@@ -1,5 +1,6 @@
-// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads straight from the
-// data set if that needs no other change and fits on the device, and else from what the Prefetcher has prepared.
+// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads straight from
+// the data set if that needs no other change and fits on the device, and else from what the Prefetcher has
+// prepared.
 #include <ringlet/data/loader.hpp>
 
 #include <algorithm>
@@ -66,7 +67,8 @@ struct Loader::State {
     if (!options.augmentation.any() && place_whole_set()) return;
     prefetcher.emplace(options.workers, size.bytes(), [this, options](const Pick& pick, uint8_t* out) {
       Image scratch;
-      transform(data.images->get(pick.index, scratch), data.preprocessing, options.augmentation, pick.key, out);
+      transform(data.images->get(pick.index, scratch), data.preprocessing, options.augmentation, pick.key,
+                out);
     });
   }
 

@@ -56,7 +56,8 @@ DataSplits load_mnist(const std::string& path, const ReadOptions& options) {
   const std::optional<Path> fashion = find_debian_fashion_mnist();
   DataSplits data = fashion ? load_images(*fashion, options) : generate_digits();
   data.notices.push_back(fmt::format(
-      "MNIST is not in datasets/, data/, this folder, ../data/, ~/datasets/, ~/data/ or {}, so this run uses {}. "
+      "MNIST is not in datasets/, data/, this folder, ../data/, ~/datasets/, ~/data/ or {}, so this run uses "
+      "{}. "
       "To get MNIST, add --download, or name its folder with --data.",
       cache_folder().string(),
       fashion ? "Fashion-MNIST: pictures of clothes, which are harder than digits" : "generated digits"));

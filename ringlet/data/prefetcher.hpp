@@ -21,8 +21,8 @@ struct HostBatch {
   std::vector<uint8_t> pixels;  // one transformed image for each pick
 };
 
-// Batches come out in the order in which they went in. The threads share each batch row by row, so memory does
-// not grow with their number.
+// Batches come out in the order in which they went in. The threads share each batch row by row, so memory
+// does not grow with their number.
 class Prefetcher {
  public:
   using Render = std::function<void(const Pick& pick, uint8_t* out)>;

@@ -1,4 +1,5 @@
-// Rows are filtered first and rounded to bytes, then columns. Pillow's order and fixed point decide the last bit.
+// Rows are filtered first and rounded to bytes, then columns. Pillow's order and fixed point decide the last
+// bit.
 #include <ringlet/data/resize.hpp>
 
 #include <algorithm>
@@ -26,7 +27,9 @@ class Filter {
       const double centre = (static_cast<double>(axis.skipped + index) + 0.5) * scale;
       const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
       const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), axis.source.length);
-      const auto triangle = [&](int x) { return std::max(0.0, 1 - std::abs((x - centre + 0.5) * (1 / reach))); };
+      const auto triangle = [&](int x) {
+        return std::max(0.0, 1 - std::abs((x - centre + 0.5) * (1 / reach)));
+      };
       double total = 0;
       for (int x = first; x < end; ++x) total += triangle(x);
       for (int x = first; x < end; ++x) {

@@ -7,7 +7,8 @@ ringlet_library(train SOURCES ${sources}
 target_link_libraries(ringlet_train PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${RINGLET_DEFLATE})
 set_source_files_properties(version.cpp PROPERTIES COMPILE_DEFINITIONS RINGLET_VERSION="${PROJECT_VERSION}")
 # Parsing flags and headers takes microseconds; optimizing CLI11 and the JSON parser takes half a minute.
-set_source_files_properties(flags.cpp json_text.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(flags.cpp json_text.cpp safetensors.cpp classification/model_card.cpp
+  PROPERTIES COMPILE_OPTIONS -O0)
 
 if(RINGLET_TEXT AND EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/language/CMakeLists.txt)
   add_subdirectory(language)

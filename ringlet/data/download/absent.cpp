@@ -6,8 +6,8 @@
 namespace ringlet {
 
 void download(std::span<const RemoteFile> /*files*/, const std::string& url, const std::string& folder) {
-  fail<InputError>("this build cannot download (RINGLET_DOWNLOAD is off); copy the files from {} into {}", url,
-                   folder);
+  fail<InputError>("this build cannot download (RINGLET_DOWNLOAD is off); copy the files from {} into {}",
+                   url, folder);
 }
 
 }  // namespace ringlet

@@ -24,8 +24,9 @@ namespace {
 constexpr long kPatienceSeconds = 30;
 
 std::string md5_of(std::string_view bytes) {
-  static const SharedLibrary crypto(OPENSSL_VERSION_NUMBER >= 0x30000000 ? "libcrypto.so.3" : "libcrypto.so.1.1",
-                                    "--download needs OpenSSL.");
+  static const SharedLibrary crypto(
+      OPENSSL_VERSION_NUMBER >= 0x30000000 ? "libcrypto.so.3" : "libcrypto.so.1.1",
+      "--download needs OpenSSL.");
   std::array<unsigned char, 16> digest{};
   const EVP_MD* md5 = RINGLET_FUNCTION(crypto, EVP_md5)();
   RINGLET_FUNCTION(crypto, EVP_Digest)(bytes.data(), bytes.size(), digest.data(), nullptr, md5, nullptr);
@@ -95,7 +96,8 @@ void download(std::span<const RemoteFile> files, const std::string& url, const s
     const std::string path = Path(folder) / file.name;
     if (is_file(path)) {
       if (md5_of(InputFile(path).head(file.size + 1)) == file.md5) continue;
-      fail<InputError>("{} is in the way: it is not the file that would be downloaded. Move or delete it", path);
+      fail<InputError>("{} is in the way: it is not the file that would be downloaded. Move or delete it",
+                       path);
     }
     const std::string address = url + (url.ends_with('/') ? "" : "/") + file.name;
     fmt::print(stderr, "Downloading {} to {}\n", address, path);

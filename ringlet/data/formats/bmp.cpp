@@ -29,7 +29,8 @@ bool is_whole(std::string_view content, const ImageSize& size) {
   const bool old_header = field<uint32_t>(content, 14) == 12;
   const int64_t row_bits = int64_t{size.width} * field<uint16_t>(content, old_header ? 24 : 28);
   const int64_t padded_row = (row_bits + 31) / 32 * 4;
-  return std::ssize(content) >= field<uint32_t>(content, 10) + (size.height - 1) * padded_row + (row_bits + 7) / 8;
+  return std::ssize(content) >=
+         field<uint32_t>(content, 10) + (size.height - 1) * padded_row + (row_bits + 7) / 8;
 }
 
 }  // namespace

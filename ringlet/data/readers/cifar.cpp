@@ -27,8 +27,8 @@ std::optional<Table> read_batches(const Path& folder, std::string_view start) {
     if (file.size() == 0 || file.size() % kRecord != 0) {
       const std::string head = file.head(512);
       const bool begins_well = !head.empty() && static_cast<uint8_t>(head[0]) < std::size(kClasses);
-      fail<InputError>("{} is not a whole number of CIFAR-10's {}-byte records: it is {}", file.path(), kRecord,
-                       begins_well ? "cut short" : describe_content(head));
+      fail<InputError>("{} is not a whole number of CIFAR-10's {}-byte records: it is {}", file.path(),
+                       kRecord, begins_well ? "cut short" : describe_content(head));
     }
     count += static_cast<int64_t>(file.size()) / kRecord;
   }
@@ -41,8 +41,8 @@ std::optional<Table> read_batches(const Path& folder, std::string_view start) {
     for (uint64_t offset = 0; offset < file.size() && std::ssize(table.labels) < count; offset += kRecord) {
       file.read(offset, std::as_writable_bytes(std::span(record)));
       if (record[0] >= std::size(kClasses)) {
-        fail<InputError>("{}: record {} has label {}, and CIFAR-10's go up to 9", file.path(), offset / kRecord,
-                         record[0]);
+        fail<InputError>("{}: record {} has label {}, and CIFAR-10's go up to 9", file.path(),
+                         offset / kRecord, record[0]);
       }
       uint8_t* pixels = table.images->at(std::ssize(table.labels));
       for (int channel = 0; channel < 3; ++channel) {
@@ -58,15 +58,17 @@ std::optional<Table> read_batches(const Path& folder, std::string_view start) {
 
 std::optional<DataSplits> read_cifar(const Path& path) {
   Path folder = path;
-  if (is_batch(path.filename(), "data_batch_") || is_batch(path.filename(), "test_batch")) folder = folder_of(path);
+  if (is_batch(path.filename(), "data_batch_") || is_batch(path.filename(), "test_batch"))
+    folder = folder_of(path);
   if (is_folder(folder / "cifar-10-batches-bin")) folder /= "cifar-10-batches-bin";
   const std::optional<Table> train = read_batches(folder, "data_batch_");
   const std::optional<Table> test = read_batches(folder, "test_batch");
   if (!train && !test) {
     if (!is_file(folder / "data_batch_1") && !is_folder(folder / "cifar-10-batches-py")) return std::nullopt;
-    fail<InputError>("{} holds CIFAR-10's Python pickles. Ringlet reads the binary version, "
-                     "cifar-10-binary.tar.gz, once it is unpacked",
-                     folder.string());
+    fail<InputError>(
+        "{} holds CIFAR-10's Python pickles. Ringlet reads the binary version, "
+        "cifar-10-binary.tar.gz, once it is unpacked",
+        folder.string());
   }
   DataSplits data = join_tables(train, test);
   data.is_cifar = true;

@@ -43,10 +43,11 @@ ByClass list_classes(const Path& folder, std::vector<std::string>& notices) {
       classes[name] = std::move(pictures);
     }
   }
-  const auto loose = std::ranges::count_if(listing.files, [&](auto& name) { return is_picture(folder / name); });
+  const auto loose =
+      std::ranges::count_if(listing.files, [&](auto& name) { return is_picture(folder / name); });
   if (loose > 0) {
-    notices.push_back(fmt::format("{} pictures in {} are in no class folder and are left out.", loose,
-                                  folder.string()));
+    notices.push_back(
+        fmt::format("{} pictures in {} are in no class folder and are left out.", loose, folder.string()));
   }
   return classes;
 }
@@ -68,7 +69,8 @@ std::pair<std::string, std::string> file_and_class(std::string_view line) {
 }
 
 // Lines that name none of the pictures, such as a header, are passed over. Every picture must have its line.
-ByClass list_annotated(const Path& annotations, const std::vector<std::string>& pictures, const ByClass& known) {
+ByClass list_annotated(const Path& annotations, const std::vector<std::string>& pictures,
+                       const ByClass& known) {
   std::map<std::string, std::string> class_of;
   for (const std::string& picture : pictures) class_of[Path(picture).filename()];
   Lines lines(annotations);
@@ -80,12 +82,12 @@ ByClass list_annotated(const Path& annotations, const std::vector<std::string>& 
     const auto entry = class_of.find(file);
     if (entry == class_of.end()) continue;
     if (!known.contains(name)) {
-      fail<InputError>("{}, line {}: the class '{}' has no training folder", annotations.string(), lines.number(),
-                       name);
+      fail<InputError>("{}, line {}: the class '{}' has no training folder", annotations.string(),
+                       lines.number(), name);
     }
     if (!entry->second.empty() && entry->second != name) {
-      fail<InputError>("{}, line {}: {} is '{}' here and '{}' above", annotations.string(), lines.number(), file,
-                       name, entry->second);
+      fail<InputError>("{}, line {}: {} is '{}' here and '{}' above", annotations.string(), lines.number(),
+                       file, name, entry->second);
     }
     entry->second = name;
   }
@@ -140,7 +142,8 @@ std::optional<DataSplits> read_class_folders(const Path& folder, const ReadOptio
   uint32_t names = 0;
   for (const auto& [set, classes] : {std::pair(&data.train, &train), std::pair(&data.test, &test)}) {
     for (const auto& [name, pictures] : *classes) {
-      const auto label = static_cast<int32_t>(std::ranges::lower_bound(data.classes, name) - data.classes.begin());
+      const auto label =
+          static_cast<int32_t>(std::ranges::lower_bound(data.classes, name) - data.classes.begin());
       for (const std::string& picture : pictures) {
         set->samples.push_back({static_cast<int32_t>(paths.size()), label});
         paths.push_back(picture);

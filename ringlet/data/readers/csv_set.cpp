@@ -49,8 +49,8 @@ std::optional<DataSplits> read_csv_set(const Path& path) {
   if (!file) return std::nullopt;
   const Table train = read_pixel_csv(*file);
   if (train.labels.empty()) {
-    fail<InputError>("{} has {} pixels in a row and no label, so it serves only for --predict", file->string(),
-                     train.images->size.bytes());
+    fail<InputError>("{} has {} pixels in a row and no label, so it serves only for --predict",
+                     file->string(), train.images->size.bytes());
   }
   for (const Path& candidate : test_files_beside(*file)) {
     // Kaggle's test.csv has no labels.

@@ -18,7 +18,8 @@ bool is_litter(std::string_view name) {
 Listing list_folder(const Path& folder, bool searched) {
   Listing listing;
   std::error_code problem, ignored;
-  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end; entry.increment(problem)) {
+  for (std::filesystem::directory_iterator entry(folder, problem), end; entry != end;
+       entry.increment(problem)) {
     std::string name = entry->path().filename();
     if (is_litter(name)) continue;
     (entry->is_directory(ignored) ? listing.folders : listing.files).push_back(std::move(name));

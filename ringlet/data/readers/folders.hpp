@@ -23,5 +23,4 @@ bool is_file(const Path& path);
 // "." for a bare name.
 Path folder_of(const Path& file);
 
-
 }  // namespace ringlet

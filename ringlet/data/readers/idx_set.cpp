@@ -26,7 +26,8 @@ struct IdxName {
 std::optional<IdxName> parse_name(const std::string& file_name) {
   const std::string name = lower_case(file_name);
   const size_t kind = std::min(name.rfind("images"), name.rfind("labels"));
-  if (kind == std::string::npos || std::min(name.find("idx"), name.find("ubyte")) == std::string::npos) return {};
+  if (kind == std::string::npos || std::min(name.find("idx"), name.find("ubyte")) == std::string::npos)
+    return {};
   for (const char* ending : {".partial", ".part", ".crdownload", ".md5", ".sha256", ".txt", ".csv"}) {
     if (name.ends_with(ending)) return {};
   }
@@ -92,7 +93,8 @@ std::optional<IdxSet> only_set_under(const Path& root) {
   if (found.size() == 1) return found.begin()->second;
   std::string choices;
   for (const auto& [path, set] : found) choices += "\n  " + path;
-  fail<InputError>("{} holds several IDX sets. Which one? Give one of these paths:{}", root.string(), choices);
+  fail<InputError>("{} holds several IDX sets. Which one? Give one of these paths:{}", root.string(),
+                   choices);
 }
 
 std::optional<IdxSet> find_set(const Path& path) {
@@ -140,8 +142,8 @@ ImageSize image_size(const IdxArray& array, const Path& path) {
   if (sizes.size() == 3) return {1, sizes[1], sizes[2]};
   if (sizes.size() == 4 && is_channels(sizes[3])) return {sizes[3], sizes[1], sizes[2]};
   if (sizes.size() == 4 && is_channels(sizes[1])) return {sizes[1], sizes[2], sizes[3]};
-  fail<InputError>("{} holds an array of [{}], not grey or RGB images{}", path.string(), fmt::join(sizes, ", "),
-                   sizes.size() == 1 ? ": it looks like a file of labels" : "");
+  fail<InputError>("{} holds an array of [{}], not grey or RGB images{}", path.string(),
+                   fmt::join(sizes, ", "), sizes.size() == 1 ? ": it looks like a file of labels" : "");
 }
 
 // `range` comes from the first file that needs one, so that both halves of a set are scaled alike.
@@ -193,7 +195,8 @@ std::vector<int64_t> read_labels(const Path& path) {
 std::optional<Table> read_pair(const IdxPair& pair, std::optional<PixelRange>& range) {
   if (pair.images.empty() && pair.labels.empty()) return std::nullopt;
   if (!pair.whole()) {
-    fail<InputError>("{} has no file of {} beside it", (pair.images.empty() ? pair.labels : pair.images).string(),
+    fail<InputError>("{} has no file of {} beside it",
+                     (pair.images.empty() ? pair.labels : pair.images).string(),
                      pair.images.empty() ? "images" : "labels");
   }
   Table table{.path = pair.images};

@@ -32,7 +32,8 @@ Image decode(const InputFile& file, uint64_t bytes, Decode what) {
     if (bytes > kLargestFile) fail<InputError>("it is larger than {} MiB", kLargestFile >> 20);
     const std::string content = file.head(bytes);
     const Decoder decoder = decoder_for(content);
-    if (decoder == nullptr) fail<InputError>("it is {}, not a JPEG, PNG, BMP or WebP", describe_content(content));
+    if (decoder == nullptr)
+      fail<InputError>("it is {}, not a JPEG, PNG, BMP or WebP", describe_content(content));
     return decoder(content, what);
   } catch (const InputError& error) {
     fail<InputError>("cannot read the picture {}: {}", file.path(), error.what());

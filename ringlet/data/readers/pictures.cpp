@@ -46,7 +46,8 @@ class Inspection {
       }
     };
     std::vector<std::future<void>> threads;
-    for (int thread = 1; thread < options_.threads; ++thread) threads.push_back(std::async(std::launch::async, run));
+    for (int thread = 1; thread < options_.threads; ++thread)
+      threads.push_back(std::async(std::launch::async, run));
     run();
     for (std::future<void>& thread : threads) thread.get();
 
@@ -73,7 +74,8 @@ void choose_size(const std::vector<ImageSize>& sizes, const std::vector<bool>& f
   for (size_t index = 0; index < sizes.size(); ++index) {
     if (failed[index]) continue;
     const auto [channels, height, width] = sizes[index];
-    if (!shorter_sides.empty() && (height != chosen.height || width != chosen.width)) pictures.mixed_sizes = true;
+    if (!shorter_sides.empty() && (height != chosen.height || width != chosen.width))
+      pictures.mixed_sizes = true;
     chosen = {std::max(channels, chosen.channels), height, width};
     shorter_sides.push_back(std::min(height, width));
   }
@@ -119,9 +121,9 @@ Pictures open_pictures(std::vector<std::string> paths, const ReadOptions& option
     if (options.skip_unreadable) inspection.for_each([&](size_t index) { read_picture(paths[index]); });
     pictures.images = std::make_shared<StreamedImages>(std::move(paths));
     if (options.cache_bytes > 0) {
-      pictures.notices.push_back(
-          fmt::format("Decoded, the pictures would take {} MiB, more than --cache-mb {}, so they are streamed.",
-                      (bytes >> 20) + 1, options.cache_bytes >> 20));
+      pictures.notices.push_back(fmt::format(
+          "Decoded, the pictures would take {} MiB, more than --cache-mb {}, so they are streamed.",
+          (bytes >> 20) + 1, options.cache_bytes >> 20));
     }
   }
 

@@ -80,7 +80,8 @@ bool is_header(const Cells& cells) {
     before = value;
   }
   if (2 * words > cells.size()) return true;
-  return words > 0 ? counting_on + words + 2 >= cells.size() : counting_on + 2 >= cells.size() && before > 255;
+  return words > 0 ? counting_on + words + 2 >= cells.size()
+                   : counting_on + 2 >= cells.size() && before > 255;
 }
 
 // The numbers in a name such as "pixel12" or "3x27".
@@ -106,13 +107,15 @@ Columns columns_from_header(const Cells& header) {
   Columns columns{.count = header.size()};
   std::vector<size_t> others;
   for (size_t column = 0; column < header.size(); ++column) {
-    const std::string name = lower_case(trimmed(header[column].substr(header[column].starts_with('#') ? 1 : 0)));
+    const std::string name =
+        lower_case(trimmed(header[column].substr(header[column].starts_with('#') ? 1 : 0)));
     const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
       return std::ranges::count(names, name) > 0;
     };
     if (is_one_of({"label", "labels", "class", "target", "digit", "category", "y"})) {
       columns.label = columns.label.value_or(column);
-    } else if (!is_one_of({"", "id", "imageid", "image_id", "index", "row"}) && !name.starts_with("unnamed")) {
+    } else if (!is_one_of({"", "id", "imageid", "image_id", "index", "row"}) &&
+               !name.starts_with("unnamed")) {
       (numbers_in(name).empty() ? others : columns.pixels).push_back(column);
     }
   }
@@ -178,7 +181,8 @@ class PixelCsv {
       split(*line, delimiter_, cells_);
       if (cells_.size() < kFewestPixels) continue;
       if (is_header(cells_)) {
-        if (Columns named = columns_from_header(cells_); named.pixels.size() >= kFewestPixels) columns_ = named;
+        if (Columns named = columns_from_header(cells_); named.pixels.size() >= kFewestPixels)
+          columns_ = named;
         continue;
       }
       if (columns_.count == 0) {
@@ -205,12 +209,14 @@ class PixelCsv {
     const bool last = label_is_last(lines_, delimiter_, pixels.front(), pixels.back());
     columns_.label = last ? pixels.back() : pixels.front();
     std::erase(pixels, *columns_.label);
-    if (last) table_.corrections.emplace_back("The last column is taken for the label: the first looks like a pixel.");
+    if (last)
+      table_.corrections.emplace_back(
+          "The last column is taken for the label: the first looks like a pixel.");
   }
 
   [[noreturn]] void fail_at(size_t column, std::string_view wanted) const {
-    fail<InputError>("{}, line {}, column {}: '{}' is not {}", table_.path.string(), lines_.number(), column + 1,
-                     trimmed(cells_[column]).substr(0, 40), wanted);
+    fail<InputError>("{}, line {}, column {}: '{}' is not {}", table_.path.string(), lines_.number(),
+                     column + 1, trimmed(cells_[column]).substr(0, 40), wanted);
   }
 
   // With a scale of 1, returns false on finding that the pixels are fractions of 1.

@@ -1,5 +1,5 @@
-// One reader for each kind of data set. Each returns nothing when `path` holds no set of its kind, and throws an
-// InputError when it holds one that cannot be used.
+// One reader for each kind of data set. Each returns nothing when `path` holds no set of its kind, and throws
+// an InputError when it holds one that cannot be used.
 #pragma once
 
 #include <optional>

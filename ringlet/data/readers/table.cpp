@@ -25,7 +25,8 @@ std::vector<int64_t> number_classes(const std::vector<const Table*>& tables, Dat
       }
     }
   }
-  const bool counts_from_one = values.front() == 1 && values.back() == std::ssize(values) && values.size() > 1;
+  const bool counts_from_one =
+      values.front() == 1 && values.back() == std::ssize(values) && values.size() > 1;
   if (counts_from_one || values.front() < 0 || values.back() >= kMostClasses) {
     data.corrections.push_back(fmt::format("The labels run from {} to {}; they are numbered 0 to {}.",
                                            values.front(), values.back(), values.size() - 1));

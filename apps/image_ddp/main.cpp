@@ -1,0 +1,13 @@
+// Trains a classifier on photographs: Tiny-ImageNet, CIFAR-10 or any folder of class folders.
+#include <ringlet/train/classification/program.hpp>
+
+int main(int argc, char** argv) {
+  const ringlet::TrainSettings sgd{
+      .epochs = 150, .batch_size = 128, .momentum = 0.9, .weight_decay = 4e-5, .schedule = "exp"};
+  constexpr double kRate = 0.1;
+  return ringlet::run_classifier(
+      argc, argv,
+      {.description = "Trains MobileNet or ResNet-18 on photographs, on several ranks.",
+       .pipeline = ringlet::Pipeline::photographs,
+       .recipes = {{"mobilenet", sgd, kRate}, {"mobilenet_0.5flops", sgd, kRate}, {"resnet18", sgd, kRate}}});
+}

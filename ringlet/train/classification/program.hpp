@@ -1,0 +1,38 @@
+// All of mnist_ddp and image_ddp but their recipes.
+#pragma once
+
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <ringlet/data/transform.hpp>
+#include <ringlet/train/settings.hpp>
+
+namespace ringlet {
+
+enum class Pipeline {
+  digits,       // pixels / 255; without --data, MNIST is searched for
+  photographs,  // normalized, cropped at random and flipped; top-5 accuracy is shown
+};
+
+// A model's defaults.
+struct Recipe {
+  std::string model;
+  // Its length, batch, optimizer, schedule and `log_every` count.
+  TrainSettings settings;
+  // Without one, or with another optimizer: 0.01 × ranks for sgd and 0.001 for the others.
+  std::optional<double> lr;
+  bool sync_bn = false;
+  Augmentation augmentation;  // for digits; that of photographs follows from their size
+};
+
+struct ClassifierProgram {
+  std::string description;
+  Pipeline pipeline;
+  std::vector<Recipe> recipes;  // the first is the default
+};
+
+// Returns the exit status.
+int run_classifier(int argc, char** argv, const ClassifierProgram& program);
+
+}  // namespace ringlet
