@@ -1,7 +1,6 @@
 # Finds what the cuda and sim devices need, and compiles sources for them.
 #
 # RINGLET_GPU_DEVICES lists those of the two that are being built.
-# RINGLET_{CUDA,CUBLAS,CUDNN,NCCL}_INCLUDE are the folders of NVIDIA's headers, where they were found.
 
 set(devices "")
 
@@ -46,16 +45,6 @@ if(cuda IN_LIST devices)
   find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h HINTS ${toolkit_headers} REQUIRED)
   find_library(RINGLET_CUDA_RUNTIME cudart_static REQUIRED
                HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${RINGLET_CUDA_INCLUDE}/../lib)
-
-  # pip's wheels carry the headers of the libraries that a toolkit may lack.
-  set(wheels "")
-  foreach(prefix $ENV{VIRTUAL_ENV} $ENV{CONDA_PREFIX} $ENV{HOME}/.local /usr/local)
-    file(GLOB found ${prefix}/lib/python3*/*-packages/nvidia/*/include)
-    list(APPEND wheels ${found})
-  endforeach()
-  find_path(RINGLET_CUBLAS_INCLUDE cublas_v2.h HINTS ${RINGLET_CUDA_INCLUDE} PATHS ${wheels})
-  find_path(RINGLET_CUDNN_INCLUDE cudnn.h HINTS ${RINGLET_CUDA_INCLUDE} PATHS ${wheels})
-  find_path(RINGLET_NCCL_INCLUDE nccl.h HINTS ${RINGLET_CUDA_INCLUDE} PATHS ${wheels})
 endif()
 
 if(RINGLET_SIM AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
@@ -118,7 +107,7 @@ endfunction()
 function(ringlet_compile_for_sim objects)
   target_compile_definitions(${objects} PRIVATE RINGLET_SIMULATED)
   set(flags
-      # Each load and store calls a function of sim/hooks.cpp. ThreadSanitizer itself is never linked.
+      # Each load and store calls a function of sim/accesses.cpp. ThreadSanitizer itself is never linked.
       -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -U__SANITIZE_THREAD__
       # Each access of the source stays one access: it is not split, duplicated or made ahead of its condition.
       -O1 -fno-tree-sra -fno-tree-ch -fno-tree-dominator-opts -fno-thread-jumps -fno-tree-loop-optimize

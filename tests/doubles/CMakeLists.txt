@@ -1,0 +1,41 @@
+# Stand-ins for NVIDIA's libraries that run on the simulator. Each is built against the real header, if that is
+# installed, and lands in doubles/ under the real library's name.
+add_custom_target(ringlet_doubles)
+if(NOT sim IN_LIST RINGLET_GPU_DEVICES)
+  return()
+endif()
+
+find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h HINTS ${CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES}
+          PATHS ENV CUDA_HOME ENV CUDA_PATH /usr/local/cuda /opt/cuda PATH_SUFFIXES include NO_CMAKE_SYSTEM_PATH)
+find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h)
+
+# pip's wheels carry the headers of the libraries that a toolkit may lack.
+set(wheels "")
+foreach(prefix $ENV{VIRTUAL_ENV} $ENV{CONDA_PREFIX} $ENV{HOME}/.local /usr/local)
+  file(GLOB found ${prefix}/lib/python3*/*-packages/nvidia/*/include)
+  list(APPEND wheels ${found})
+endforeach()
+
+function(ringlet_double name version header)
+  string(TOUPPER RINGLET_${name}_INCLUDE folder)
+  if(RINGLET_CUDA_INCLUDE)
+    find_path(${folder} ${header} HINTS ${RINGLET_CUDA_INCLUDE} PATHS ${wheels})
+  endif()
+  if(NOT RINGLET_CUDA_INCLUDE OR NOT ${folder})
+    message(STATUS "No ${header}: the tests that need a double of lib${name} are left out")
+    return()
+  endif()
+  add_library(${name}_double MODULE ${ARGN})
+  target_include_directories(${name}_double PRIVATE ${PROJECT_SOURCE_DIR})
+  target_include_directories(${name}_double SYSTEM PRIVATE ${${folder}} ${RINGLET_CUDA_INCLUDE})
+  target_link_libraries(${name}_double PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
+  # So a function that the real header does not declare cannot be defined by mistake.
+  target_compile_options(${name}_double PRIVATE -Werror=missing-declarations)
+  set_target_properties(${name}_double PROPERTIES OUTPUT_NAME ${name} SUFFIX .so.${version}
+                        LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/doubles)
+  add_dependencies(ringlet_doubles ${name}_double)
+endfunction()
+
+ringlet_double(nccl 2 nccl.h nccl.cpp nccl_room.cpp)
+ringlet_double(cublas 13 cublas_v2.h cublas.cpp)
+ringlet_double(cudnn 9 cudnn.h cudnn.cpp)
