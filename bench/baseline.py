@@ -17,8 +17,9 @@ import models
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
+from inputs import GPT2_TOKENS, GPT2_VOCABULARY
 from torch import Tensor, nn
-from workloads import GPT2_TOKENS, GPT2_TRAINED_BLOCKS, GPT2_VOCABULARY, WORKLOADS, Workload
+from workloads import GPT2_TRAINED_BLOCKS, WORKLOADS, Workload
 
 Loss = Callable[[nn.Module], Tensor]
 

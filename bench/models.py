@@ -3,13 +3,7 @@
 import torch
 import torch.nn.functional as F
 from torch import Tensor, nn
-
-# The stem's width, then each block's.
-MOBILENET_WIDTHS = {
-    "mobilenet": (32, 64, 128, 128, 256, 256, 512, 512, 512, 512, 512, 512, 1024, 1024),
-    "mobilenet_0.5flops": (24, 48, 96, 80, 192, 200, 328, 352, 368, 360, 328, 400, 736, 752),
-}
-MOBILENET_STRIDES = (1, 2, 1, 2, 1, 2, 1, 1, 1, 1, 1, 2, 1)
+from workloads import MOBILENET_STRIDES, MOBILENET_WIDTHS
 
 
 class Linear(nn.Module):

@@ -1,0 +1,105 @@
+"""Generated data of the recipes' sizes. A step takes the same time on noise as on real data.
+
+Everything is written a piece at a time: Linux counts a parent's peak memory into that of its children.
+"""
+
+import json
+import math
+import os
+import random
+import string
+import struct
+from array import array
+from collections.abc import Callable
+from pathlib import Path
+
+GPT2_VOCABULARY, GPT2_POSITIONS, GPT2_WIDTH, GPT2_BLOCKS = 50257, 1024, 768, 12
+GPT2_TOKENS = 71  # in a full row
+PICTURE_CLASSES, PICTURE_SIDE = 200, 64
+
+
+def write_digits(folder: Path) -> None:
+    generator = random.Random(0)
+    for prefix, count in (("train", 60000), ("t10k", 10000)):
+        with open(folder / f"{prefix}-images-idx3-ubyte", "wb") as images:
+            images.write(struct.pack(">4I", 0x803, count, 28, 28))
+            images.writelines(generator.randbytes(28 * 28) for _ in range(count))
+        labels = bytes(generator.choices(range(10), k=count))
+        (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + labels)
+
+
+def write_pictures(folder: Path, per_class: int) -> None:
+    """Folders of BMP files. Those of one class are links to a single file."""
+    generator = random.Random(0)
+    size = 3 * PICTURE_SIDE**2
+    header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + size, 54, 40, PICTURE_SIDE, PICTURE_SIDE, 1, 24)
+    for label in range(PICTURE_CLASSES):
+        first = folder / f"{label:03}" / "0.bmp"
+        first.parent.mkdir()
+        first.write_bytes(header + generator.randbytes(size))
+        for index in range(1, per_class):
+            os.link(first, first.with_stem(str(index)))
+
+
+def gpt2_shapes() -> dict[str, list[int]]:
+    width = GPT2_WIDTH
+    layers = {"ln_f": [width]}
+    for block in range(GPT2_BLOCKS):
+        layers |= {
+            f"h.{block}.ln_1": [width],
+            f"h.{block}.attn.c_attn": [width, 3 * width],
+            f"h.{block}.attn.c_proj": [width, width],
+            f"h.{block}.ln_2": [width],
+            f"h.{block}.mlp.c_fc": [width, 4 * width],
+            f"h.{block}.mlp.c_proj": [4 * width, width],
+        }
+    shapes = {"wte.weight": [GPT2_VOCABULARY, width], "wpe.weight": [GPT2_POSITIONS, width]}
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+    return shapes
+
+
+def write_gpt2(folder: Path) -> None:
+    """A Hugging Face folder with random weights, whose tokens are single bytes, and `rows.txt` of full rows."""
+    generator = random.Random(0)
+    header, total = {}, 0
+    for name, shape in gpt2_shapes().items():
+        header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [total, total + 4 * math.prod(shape)]}
+        total += 4 * math.prod(shape)
+    text = json.dumps(header).encode()
+    noise = array("f", (generator.gauss(0, 0.02) for _ in range(100_003))).tobytes()
+    with open(folder / "model.safetensors", "wb") as file:
+        file.write(struct.pack("<Q", len(text)) + text)
+        file.writelines(noise[: total - start] for start in range(0, total, len(noise)))
+
+    # GPT-2 spells the 68 bytes that cannot be printed with the characters from 256 on.
+    spellings = [*map(chr, (*range(33, 127), *range(161, 173), *range(174, 256 + 68))), "<|endoftext|>"]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(spellings)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+    (folder / "config.json").write_text('{"model_type": "gpt2"}')
+    rows = ("".join(generator.choices(string.ascii_lowercase, k=GPT2_TOKENS)) for _ in range(1920))
+    (folder / "rows.txt").write_text("\n".join(rows) + "\n")
+
+
+class Inputs:
+    """Makes each input under `folder` when it is first asked for."""
+
+    def __init__(self, folder: Path, mnist: Path | None = None) -> None:
+        self.folder = folder
+        self.mnist = mnist
+
+    def digits(self) -> Path:
+        return self.mnist or self._made("digits", write_digits)
+
+    def pictures(self, per_class: int = 16) -> Path:
+        return self._made(f"pictures-{per_class}", lambda folder: write_pictures(folder, per_class))
+
+    def gpt2(self) -> Path:
+        return self._made("gpt2", write_gpt2)
+
+    def _made(self, name: str, write: Callable[[Path], None]) -> Path:
+        folder = self.folder / name
+        if not folder.exists():
+            folder.mkdir(parents=True)
+            write(folder)
+        return folder
