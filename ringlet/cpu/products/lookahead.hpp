@@ -44,7 +44,6 @@ class Lookahead {
     // It may pass the end of a row, which costs less than a loop whose length changes.
     uintptr_t line = next_;
     for (const uintptr_t end = line + per_round_ * kLineBytes; line != end; line += kLineBytes) {
-      // NOLINTNEXTLINE(performance-no-int-to-ptr): the address need not lie within any array
       __builtin_prefetch(reinterpret_cast<const void*>(line), 0, kToSecondLevel);
     }
     next_ = line;
