@@ -29,5 +29,6 @@ if(sim IN_LIST RINGLET_GPU_DEVICES)
   set_source_files_properties(${simulator} PROPERTIES COMPILE_DEFINITIONS RINGLET_SIMULATED)
   target_link_libraries(ringlet_cuda PUBLIC ${RINGLET_BOOST_CONTEXT})
   # What sim/external.hpp offers to libraries that are opened at run time.
-  target_link_options(ringlet_cuda INTERFACE LINKER:--export-dynamic-symbol=ringlet_sim_external)
+  target_link_options(ringlet_cuda INTERFACE
+                      LINKER:--undefined=ringlet_sim_external,--export-dynamic-symbol=ringlet_sim_external)
 endif()

@@ -38,7 +38,7 @@ bool in_kernel();
 
 // Whether this host thread's loads and stores go to `observe`. Off in the simulator's own code, which may
 // share an instrumented copy of a template with the kernels.
-inline constinit thread_local bool watching = false;
+[[gnu::tls_model("initial-exec")]] inline constinit thread_local bool watching = false;
 
 class Unwatched {
  public:
