@@ -210,7 +210,8 @@ TEST_CASE("gemm: rows of a that would share cache sets are packed") {
   check_gemm(38, 260, 2048, false, true);
 }
 
-TEST_CASE("gemm: few rows read b in place") {
+TEST_CASE("gemm: few rows") {
+  check_gemm(11, 333, 170, false, false);
   check_gemm(20, 333, 170, false, false);
   check_gemm(1, 2100, 100, false, false);
 }

@@ -12,6 +12,9 @@ inline constexpr int64_t kLineFloats = 16;  // in a cache line, and in the wides
 // So much data stays in a second-level cache of 512 KiB, with room for what streams past it.
 inline constexpr int64_t kBlockFloats = int64_t{64} * 1024;
 
+// Room for `floats` in an odd number of lines. Arrays that far apart start in different sets of a cache.
+constexpr int64_t staggered(int64_t floats) { return (divide_up(floats, kLineFloats) | 1) * kLineFloats; }
+
 constexpr int64_t size(Range range) { return range.end - range.begin; }
 
 // The run of at most `most` that starts at `begin` and stays within `whole`. After the last it is empty.

@@ -158,8 +158,7 @@ class Depthwise {
   }
 
  private:
-  // The spare line keeps the taps of a channel in different sets of the cache.
-  int64_t tap_floats() const { return round_up(channels_, kLineFloats) + kLineFloats; }
+  int64_t tap_floats() const { return staggered(channels_); }
 
   Sweep sweep_;
   int64_t taps_, channels_;

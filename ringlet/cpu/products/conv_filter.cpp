@@ -28,15 +28,13 @@ class DenseFilter {
     block_depth_ = std::min(block_depth_, depth_);
     block_columns_ = block_size(split_columns_ ? columns_ / parts_ : columns_,
                                 kBlockFloats / (taps_ * block_depth_), kernel_.width);
-    panel_floats_ = taps_ * block_depth_ * kernel_.width;
+    panel_floats_ = staggered(taps_ * block_depth_ * kernel_.width);
     whole_steps_ = list_steps(block_depth_);
     last_steps_ = list_steps(depth_ % block_depth_);
   }
 
   int parts() const { return parts_; }
-  int64_t scratch_floats() const {
-    return round_up(block_columns_ / kernel_.width * panel_floats_, kLineFloats);
-  }
+  int64_t scratch_floats() const { return block_columns_ / kernel_.width * panel_floats_; }
 
   void run(int part, float* packed) const {
     const Range lines = split_columns_ ? Range{0, sweep_.lines()} : share(sweep_.lines(), part, parts_);

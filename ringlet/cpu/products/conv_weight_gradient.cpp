@@ -45,14 +45,14 @@ class WeightGradient {
   int64_t lines() const { return sweep_.lines(); }
   int64_t blocks() const { return groups_ * divide_up(outputs_, block_outputs_); }
   int64_t sums_floats() const { return round_up(filter_sums_ * block_outputs_, kLineFloats); }
-  int64_t dy_floats() const { return Pixels::kMost * block_outputs_; }
+  int64_t dy_floats() const { return block_outputs_ / kernel_.width * panel_floats(); }
   int64_t work() const { return blocks() * sums_floats() * (1 + sweep_.pixels() / 8); }
 
   // Sums one block over the pixels in `lines`. Each short list of them is summed apart, which limits
   // rounding.
   void sum(int64_t index, Range lines, float* packed_dy, float* sums) const {
     const Block block = block_number(index);
-    const Panels panels{packed_dy, kernel_.width, int64_t{Pixels::kMost} * kernel_.width};
+    const Panels panels{packed_dy, kernel_.width, panel_floats()};
     std::fill_n(sums, sums_floats(), 0.0F);
     Step steps[Pixels::kMost];
     Strip strip{.a = x_ + block.group * inputs_,
@@ -99,6 +99,8 @@ class WeightGradient {
   struct Block {
     int64_t group, first_output, outputs;
   };
+
+  int64_t panel_floats() const { return staggered(Pixels::kMost * kernel_.width); }
 
   Block block_number(int64_t index) const {
     const int64_t per_group = blocks() / groups_;

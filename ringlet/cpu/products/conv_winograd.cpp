@@ -25,14 +25,13 @@ Cells<Float> evenly_spaced(Float* first, int64_t stride, int count = kCells) {
   return cells;
 }
 
-// The layout of transformed squares: [cells, squares, channels]. Spare lines keep the cells of a square, and
-// long rows of a cell, in different sets of the cache.
+// The layout of transformed squares: [cells, squares, channels].
 struct Squares {
   int64_t row_floats, cell_floats;
 
   Squares(int64_t count, int64_t channels)
-      : row_floats(round_up(channels, kLineFloats) + (channels < 128 ? 0 : kLineFloats)),
-        cell_floats(round_up(count * row_floats, 2 * kLineFloats) + kLineFloats) {}
+      : row_floats(channels < 128 ? round_up(channels, kLineFloats) : staggered(channels)),
+        cell_floats(staggered(count * row_floats)) {}
 
   int64_t floats() const { return kCells * cell_floats; }
 
@@ -235,7 +234,7 @@ void filter_winograd(const Context& context, const ConvShape& shape, const Filte
   const Pass pass(context, shape, args.backward);
   const int64_t depth = pass.patches.source.channels;
   const int64_t columns = pass.patches.target.channels;
-  const int64_t cell_floats = depth * round_up(columns, kernel.width) + kLineFloats;
+  const int64_t cell_floats = staggered(depth * round_up(columns, kernel.width));
   const Scratch<> filters(context.memory, kCells * cell_floats);
   transform_filters(context, shape, args, {filters.data(), kernel.width, depth * kernel.width}, cell_floats);
 

@@ -84,7 +84,7 @@ class Worker {
     const int64_t depth = size(block.depth);
     const int64_t first = first_packed_column(block);
     if (first == block.columns.end) return;
-    const Panels panels{packed_b_, plan_.kernel.width, depth * plan_.kernel.width};
+    const Panels panels{packed_b_, plan_.kernel.width, plan_.panel_floats};
     if (args_.transpose_b) {
       pack_panels_transposed(b_at(block.depth.begin, first), args_.k, depth, block.columns.end - first,
                              panels);
@@ -159,8 +159,7 @@ class Worker {
       };
       multiply_columns({block.columns.begin, first_packed}, b_at(block.depth.begin, block.columns.begin),
                        plan_.kernel.width, direct_steps_);
-      multiply_columns({first_packed, block.columns.end}, packed_b_, depth * plan_.kernel.width,
-                       packed_steps_);
+      multiply_columns({first_packed, block.columns.end}, packed_b_, plan_.panel_floats, packed_steps_);
       if (last && activates && !fused_relu) activate({row, row + strip.rows}, block.columns);
     }
   }

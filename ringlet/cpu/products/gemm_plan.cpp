@@ -33,21 +33,23 @@ GemmPlan::GemmPlan(const Context& context, const Gemm& args) {
   // A plain a is read well as it lies, unless all the rows of a tile would compete for one set.
   pack_a = args.transpose_a ? m > kShortRow && n >= kShortRow
                             : k % kCacheWayFloats == 0 && columns >= 256 && !few_rows;
-  pack_b = args.transpose_b || (!few_rows && (n > kShortRow || pack_a));
+  pack_b = args.transpose_b || pack_a || (n > kShortRow && m > 2 * kTileRows);
 
   // Deep blocks visit c least often. But what is read across its rows must stay in the first-level cache.
   int64_t most_depth = kMostDepth;
   if (args.transpose_a && k > kMostDepth) most_depth = pack_a ? 256 : 64;
+  // Few rows only wait for b, which arrives fastest in whole rows.
   if (few_rows && n > 2 * kShortRow) most_depth = 32;
   block_depth = block_size(depth, most_depth);
   block_columns = block_size(columns, kBlockFloats / block_depth, kernel.width);
   block_rows = pack_a ? block_size(rows, 1024, kTileRows) : rows;
 
-  a_pitch = args.transpose_a ? block_depth : block_depth + kLineFloats;
+  a_pitch = args.transpose_a ? block_depth : staggered(block_depth);
   if (pack_a) a_floats = round_up(block_rows * a_pitch, kLineFloats);
   // Even when b is read as it lies, a panel that ends in a partial vector is packed.
   const int64_t packed_columns = pack_b ? block_columns : n % kernel.lanes == 0 ? 0 : kernel.width;
-  b_floats = round_up(packed_columns * block_depth, kLineFloats);
+  panel_floats = staggered(block_depth * kernel.width);
+  b_floats = packed_columns / kernel.width * panel_floats;
 }
 
 Box GemmPlan::share_of(const Gemm& args, int part) const {

@@ -13,7 +13,7 @@ struct Box {
 
 struct GemmPlan {
   static constexpr int64_t kMostDepth = 1024;
-  // With so few rows, each value of b is used too seldom to repay a copy.
+  // With so few rows, reading b takes about as long as multiplying by it.
   static constexpr int64_t kFewRows = 36;
   enum class Split { rows, columns, depth };
 
@@ -26,6 +26,7 @@ struct GemmPlan {
   bool pack_a = false, pack_b = false;
   int64_t block_rows = 0, block_columns = 0, block_depth = 0;
   int64_t a_pitch = 0;                 // the floats that one packed row of a takes
+  int64_t panel_floats = 0;            // and one panel of b
   int64_t a_floats = 0, b_floats = 0;  // of scratch, for each thread
 };
 
