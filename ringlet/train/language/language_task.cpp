@@ -9,6 +9,10 @@ Tensor tensor_of(const std::vector<int32_t>& values) { return Tensor::from(value
 
 }  // namespace
 
+Tokens tokens_of(const PackedRows& rows) {
+  return {tensor_of(rows.inputs), tensor_of(rows.positions), Sequences(rows.lengths)};
+}
+
 LanguageTask::LanguageTask(Gpt2& model, const ModelFolder& folder, Corpus corpus, const ProcessGroup& group,
                            const SamplerOptions& sampling)
     : model_(model),
@@ -58,8 +62,7 @@ std::vector<std::string> LanguageTask::load_initial_weights(const std::string& /
 }
 
 Tensor LanguageTask::loss_of(const PackedRows& rows, int64_t count) const {
-  const Tokens tokens{tensor_of(rows.inputs), tensor_of(rows.positions), Sequences(rows.lengths)};
-  return linear_cross_entropy(model_.states(tokens), model_.head(), tensor_of(rows.targets), count);
+  return linear_cross_entropy(model_.states(tokens_of(rows)), model_.head(), tensor_of(rows.targets), count);
 }
 
 }  // namespace ringlet

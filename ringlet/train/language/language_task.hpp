@@ -9,6 +9,8 @@
 
 namespace ringlet {
 
+Tokens tokens_of(const PackedRows& rows);
+
 // The model and its folder must outlive the task.
 class LanguageTask : public Task {
  public:

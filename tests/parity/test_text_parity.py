@@ -1,0 +1,149 @@
+"""Token ids against Hugging Face's tokenizers, and Parquet files as pyarrow writes them."""
+
+import json
+import random
+import shutil
+import unicodedata
+
+import harness
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+import tokenizers
+from tiny_gpt2 import END, gpt2_ddp, read_prompts, shown_rows, write_model
+
+PIECES = ["'s", "'S", "'ll", "'d", "'", " ", " ", "  ", "\n", "\r\n", "\t", "a", "the", "12", "!", "<|", END]
+PIECES += [
+    "\x00",
+    "\x1c",
+    "\x85",
+    "\xa0",
+    "\u180e",
+    "\u2003",
+    "\u200b",
+    "\u3000",
+    "e\u0301",
+    "½",
+    "👩‍👩‍👧",
+    "猫",
+]
+
+
+def random_texts(count, seed, more_pieces=()):
+    generator = random.Random(seed)
+
+    def piece():
+        if generator.random() < 0.6:
+            return generator.choice([*PIECES, *more_pieces])
+        character = chr(generator.randrange(generator.choice([0x80, 0x800, 0x10000, 0x33000, 0x110000])))
+        return "?" if unicodedata.category(character) == "Cs" else character
+
+    texts = ("".join(piece() for _ in range(generator.randint(1, 30))) for _ in range(count))
+    return [text for text in texts if text.strip()]
+
+
+def assert_same_ids(folder, tokenizer, texts, tmp_path, data=None):
+    if data is None:
+        data = tmp_path / "texts.jsonl"
+        data.write_text("".join(json.dumps({"prompt": text}) + "\n" for text in texts))
+    rows, _ = shown_rows(folder, data, "--val-fraction", 0, "--max-words", 0, "--max-length", 1024)
+    for text, row, encoding in zip(texts, rows, tokenizer.encode_batch(texts), strict=True):
+        assert row["ids"] == [*encoding.ids, tokenizer.token_to_id(END)], ascii(text)
+        assert row["text"] == tokenizer.decode(row["ids"], skip_special_tokens=False)
+
+
+def learnt_tokenizer(prefix_space=False):
+    """Merges learnt without regard to words, so that a wrong border between words shows in the ids."""
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE())
+    byte_level = tokenizers.pre_tokenizers.ByteLevel
+    tokenizer.pre_tokenizer = byte_level(add_prefix_space=False, use_regex=False)
+    options = {"initial_alphabet": byte_level.alphabet(), "special_tokens": [END], "show_progress": False}
+    texts = [text[start : start + 3] for text in random_texts(1000, 1) for start in range(0, len(text), 2)]
+    tokenizer.train_from_iterator(texts, tokenizers.trainers.BpeTrainer(vocab_size=3000, **options))
+    tokenizer.pre_tokenizer = byte_level(add_prefix_space=prefix_space)
+    tokenizer.decoder = tokenizers.decoders.ByteLevel()
+    return tokenizer
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return write_model(tmp_path / "model", vocab_size=60000, n_positions=1024)
+
+
+def test_ids_from_vocab_and_merges(folder, tmp_path):
+    tokenizer = learnt_tokenizer()
+    tokenizer.model.save(str(folder))
+    assert_same_ids(folder, tokenizer, random_texts(3000, 2), tmp_path)
+
+
+@pytest.mark.parametrize("prefix_space", [False, True])
+def test_ids_from_tokenizer_json_with_added_tokens(folder, tmp_path, prefix_space):
+    tokenizer = learnt_tokenizer(prefix_space)
+    options = {"<a>": {}, "<a>+": {}, "[l]": {"lstrip": True}, "(r)": {"rstrip": True}, "日本 語": {}}
+    tokenizer.add_tokens([tokenizers.AddedToken(text, **option) for text, option in options.items()])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    assert_same_ids(folder, tokenizer, random_texts(2000, 3, options), tmp_path)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("files", [["tokenizer.json"], ["vocab.json", "merges.txt"]])
+def test_ids_of_the_real_tokenizer(folder, tmp_path, files):
+    from huggingface_hub import hf_hub_download
+    from transformers import AutoTokenizer
+
+    for name in files:
+        shutil.copyfile(hf_hub_download("openai-community/gpt2", name), folder / name)
+    tokenizer = AutoTokenizer.from_pretrained("openai-community/gpt2").backend_tokenizer
+    assert_same_ids(folder, tokenizer, random_texts(20000, 4), tmp_path)
+    data = harness.shared_data("prompts.parquet")
+    assert_same_ids(folder, tokenizer, pq.read_table(data)["prompt"].to_pylist(), tmp_path, data)
+    assert read_prompts(folder, harness.shared_data("PartiPrompts.tsv"))[0] == read_prompts(folder, data)[0]
+
+
+needs_arrow = pytest.mark.skipif(
+    not (harness.BUILD / "lib/ringlet/parquet.so").exists(), reason="this build lacks Apache Arrow"
+)
+CELLS = [cell for number in range(700) for cell in (f'"{number}",\n猫 🦊', None, "", "again")]
+
+
+@needs_arrow
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        (pa.string(), {}),
+        (pa.large_string(), {"compression": "zstd", "row_group_size": 1100, "data_page_size": 256}),
+        (pa.binary(), {"compression": "gzip", "use_dictionary": False, "data_page_version": "2.0"}),
+        (pa.string(), {"use_dictionary": False, "column_encoding": {"Prompt": "DELTA_BYTE_ARRAY"}}),
+        (pa.dictionary(pa.int32(), pa.string()), {"compression": "brotli"}),
+    ],
+)
+def test_parquet_in_any_encoding(folder, tmp_path, kind, options):
+    columns = {"tags": [["a", "b"]] * len(CELLS), "Prompt": pa.array(CELLS, kind)}
+    pq.write_table(pa.table(columns), tmp_path / "data", **options)
+    prompts, report = read_prompts(folder, tmp_path / "data")
+    assert prompts == [cell for cell in CELLS if cell]
+    assert "dropped 1400 blank" in report
+
+
+@needs_arrow
+def test_parquet_without_nulls_and_with_nested_columns(folder, tmp_path):
+    fields = [pa.field("prompt", pa.string(), nullable=False), ("meta", pa.struct([("text", pa.string())]))]
+    table = pa.table([["a", "b"], [None, {"text": "c"}]], schema=pa.schema(fields))
+    pq.write_table(table, tmp_path / "a.parquet")
+    assert read_prompts(folder, tmp_path / "a.parquet")[0] == ["a", "b"]
+    assert read_prompts(folder, tmp_path / "a.parquet", "--column", "meta.text")[0] == ["c"]
+
+
+@needs_arrow
+@pytest.mark.parametrize(
+    ("columns", "cause"),
+    [
+        ({"id": [1], "text": ["a"]}, "no column 'prompt'. It has 'id', 'text'"),
+        ({"prompt": [1]}, "holds INT64, not text"),
+        ({"prompt": [["a"]]}, "holds lists, not text"),
+        ({"prompt": [b"a", b"\xff"]}, "row 2: the column 'prompt' is not UTF-8"),
+    ],
+)
+def test_parquet_without_text_is_refused(folder, tmp_path, columns, cause):
+    pq.write_table(pa.table(columns), tmp_path / "a.parquet")
+    assert cause in gpt2_ddp("--init", folder, "--data", tmp_path / "a.parquet", status=2).stderr

@@ -1,0 +1,95 @@
+"""A tiny random GPT-2 in a Hugging Face folder, and prompts for it. Standard library only."""
+
+import json
+import random
+import struct
+from pathlib import Path
+
+import harness
+
+END = "<|endoftext|>"
+MERGES = ["Ġ a", "Ġ t", "h e", "Ġt he", "Ġ c", "a t", "Ġc at", "o n", "Ġ on", "r e", "re d", "Ġ red"]
+CONFIG = {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 4, "n_positions": 80}
+
+
+def vocabulary():
+    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
+    spellings = [chr(code) for code in [*printable, *range(256, 512 - len(printable))]]
+    tokens = [*spellings, *(merge.replace(" ", "") for merge in MERGES), END]
+    return {token: index for index, token in enumerate(tokens)}
+
+
+def weights(seed=0):
+    """{name: (shape, values)}. The values are exact in F16 and in BF16."""
+    width = CONFIG["n_embd"]
+    shapes = {"wte.weight": [len(vocabulary()), width], "wpe.weight": [CONFIG["n_positions"], width]}
+    layers = {"ln_f": [width]}
+    for block in range(CONFIG["n_layer"]):
+        layers |= {
+            f"h.{block}.ln_1": [width],
+            f"h.{block}.attn.c_attn": [width, 3 * width],
+            f"h.{block}.attn.c_proj": [width, width],
+            f"h.{block}.ln_2": [width],
+            f"h.{block}.mlp.c_fc": [width, 4 * width],
+            f"h.{block}.mlp.c_proj": [4 * width, width],
+        }
+    for name, shape in layers.items():
+        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
+
+    generator = random.Random(seed)
+    tensors = {}
+    for name, shape in shapes.items():
+        centre = 1 if "ln_" in name and name.endswith("weight") else 0
+        count = shape[0] * shape[-1] if len(shape) == 2 else shape[0]
+        tensors[name] = shape, [centre + generator.randint(-64, 64) / 128 for _ in range(count)]
+    return tensors
+
+
+def write_weights(path, tensors, dtype="F32"):
+    header, data = {"__metadata__": {"format": "pt"}}, b""
+    for name, (shape, values) in tensors.items():
+        raw = struct.pack(f"<{len(values)}{'e' if dtype == 'F16' else 'f'}", *values)
+        if dtype == "BF16":
+            raw = b"".join(raw[start + 2 : start + 4] for start in range(0, len(raw), 4))
+        header[name] = {"dtype": dtype, "shape": shape, "data_offsets": [len(data), len(data) + len(raw)]}
+        data += raw
+    text = json.dumps(header).encode()
+    Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
+
+
+def write_model(folder, **config):
+    folder = Path(folder)
+    folder.mkdir(parents=True, exist_ok=True)
+    ids = vocabulary()
+    sizes = {"vocab_size": len(ids), "bos_token_id": ids[END], "eos_token_id": ids[END]}
+    (folder / "config.json").write_text(json.dumps(CONFIG | sizes | config))
+    (folder / "vocab.json").write_text(json.dumps(ids))
+    (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *MERGES, ""]), encoding="utf-8")
+    write_weights(folder / "model.safetensors", weights())
+    return folder
+
+
+def write_prompts(path, count, seed=0):
+    """Distinct lines of unequal lengths."""
+    generator = random.Random(seed)
+    words = ["a", "the", "cat", "on", "red", "hat"]
+    prompts = {}
+    while len(prompts) < count:
+        prompts[" ".join(generator.choices(words, k=generator.randint(2, 9)))] = None
+    Path(path).write_text("".join(f"{prompt}\n" for prompt in prompts))
+    return list(prompts)
+
+
+def gpt2_ddp(*flags, device="cpu", ranks=1, **options):
+    return harness.run("gpt2_ddp", "--device", device, "--nproc", ranks, "--threads", 1, *flags, **options)
+
+
+def shown_rows(model, data, *flags):
+    """What --show-data prints: the rows, and the report."""
+    result = gpt2_ddp("--init", model, "--data", data, "--show-data", *flags)
+    return [json.loads(line) for line in result.stdout.split("\n") if line], result.stderr
+
+
+def read_prompts(model, data, *flags):
+    rows, report = shown_rows(model, data, "--val-fraction", 0, *flags)
+    return [row["text"].removesuffix(END) for row in rows], report

@@ -1,0 +1,38 @@
+// Writes a GPT-2's logits for the prompts in a file: as training computes them, and as generation does.
+#include <ringlet/core/autograd.hpp>
+#include <ringlet/train/language/language_task.hpp>
+#include <ringlet/train/launch.hpp>
+
+namespace rl = ringlet;
+
+int main(int argc, char** argv) {
+  rl::Flags flags;
+  std::string init, data, out;
+  flags.text("--init", init, "A Hugging Face folder");
+  flags.text("--data", data, "Prompts");
+  flags.text("--out", out, "The safetensors file to write");
+
+  return rl::launch(flags, argc, argv, [&](rl::World& /*world*/) {
+    const rl::NoGrad no_grad;
+    const rl::ModelFolder folder(init);
+    rl::Gpt2 model(folder.config());
+    folder.load_into(model);
+    model.eval();
+
+    rl::Tokenizer tokenizer = rl::load_tokenizer(init);
+    std::vector<std::string> report;
+    const rl::TokenRows rows =
+        rl::read_token_rows({data}, tokenizer, {.vocabulary_size = folder.config().vocabulary_size}, report);
+    rl::PackedRows packed;
+    for (const rl::TokenRow& row : rows) packed.append(row);
+
+    // The first row's inputs: two at once, then one at a time.
+    const rl::TokenRow& first = rows[0];
+    rl::Gpt2::Memory memory = model.new_memory(std::ssize(first));
+    rl::Tensor last = model.next_logits({first.at(0), first.at(1)}, memory);
+    while (memory.length < rl::target_count(first)) last = model.next_logits({first[memory.length]}, memory);
+
+    rl::write_safetensors(
+        out, {{"packed", rl::linear(model.states(rl::tokens_of(packed)), model.head())}, {"last", last}});
+  });
+}
