@@ -10,9 +10,7 @@
 #include <ringlet/cuda/sim/scheduler.hpp>
 #include <ringlet/cuda/sim/shared_memory.hpp>
 #include <ringlet/cuda/sim/state.hpp>
-
-// The linker's marks around the program's code, constants and variables.
-extern "C" char __executable_start[], _end[];
+#include <ringlet/cuda/sim/symbols.hpp>
 
 namespace ringlet::sim {
 namespace {
@@ -34,10 +32,9 @@ void check_global(const Access& access) {
   memory.mark(access.address, access.bytes, State::written);
 }
 
-// Constants and `__device__` variables lie in the program itself.
+// Constant tables lie in the program itself.
 void check_other(const Access& access) {
-  const uintptr_t address = address_of(access.address);
-  if (address >= address_of(__executable_start) && address < address_of(_end)) return;
+  if (access.kind == Kind::load && program_part_at(address_of(access.address)) == ProgramPart::other) return;
   if (the<GlobalMemory>().pinned.hold(access.address, access.bytes)) return;
   kernel_fault("{} {} bytes at {}, which is not device memory", access.verb(), access.bytes, access.address);
 }
@@ -61,7 +58,7 @@ void observe_range(Kind kind, const void* start, size_t bytes, const void* instr
 void observe(const Access& access) {
   const Unwatched unwatched;
   const bool global = the<GlobalMemory>().spans(access.address);
-  const bool shared = !global && the<SharedMemory>().holds(access.address);
+  const bool shared = !global && SharedMemory::holds(access.address);
   if (switches.checking) {
     if (const uintptr_t excess = address_of(access.address) & (access.bytes - 1); excess != 0) {
       kernel_fault("{0} {1} bytes at a misaligned address, {2} past a multiple of {1}", access.verb(),

@@ -24,7 +24,9 @@
 #define __device__
 #define __host__
 #define __constant__
-#define __shared__ static  // one block runs at a time, so one copy serves them all
+// One block runs at a time, so one copy serves them all. It is aligned to more than it can hold, so that an
+// overrun lands in a gap and not in the next array.
+#define __shared__ static __attribute__((aligned(64 << 10)))
 #define __forceinline__ inline __attribute__((always_inline))
 #define __launch_bounds__(...)
 #define __grid_constant__

@@ -28,7 +28,7 @@ void require_whole_warp(const Meeting& meeting) {
 void observe_shared(const Access& access) {
   if (!watching) return;
   const Unwatched unwatched;
-  if (!the<SharedMemory>().holds(access.address)) {
+  if (!SharedMemory::holds(access.address)) {
     kernel_fault("gives cp.async or ldmatrix {}, which is not shared memory", access.address);
   }
   observe(access);

@@ -1,16 +1,9 @@
 #include <ringlet/cuda/sim/shared_memory.hpp>
 
-#include <sys/mman.h>
-
-#include <algorithm>
 #include <cstring>
-#include <string_view>
 
 #include <ringlet/cuda/sim/builtins.hpp>
 #include <ringlet/cuda/sim/global_memory.hpp>
-
-// The linker's marks around the variables that start as zeros.
-extern "C" char __bss_start[], _end[];
 
 namespace ringlet::sim {
 namespace {
@@ -25,10 +18,6 @@ bool is_dynamic(uintptr_t address) { return address - address_of(dynamic_area) <
 }  // namespace
 
 void* dynamic_shared_memory() { return dynamic_area + kMarginBytes; }
-
-SharedMemory::SharedMemory()
-    : words_(static_cast<Word*>(reserve_pages(
-          ((address_of(_end) - address_of(__bss_start)) / 4 + 8) * sizeof(Word), PROT_READ | PROT_WRITE))) {}
 
 void SharedMemory::start_block(size_t dynamic_bytes) {
   dynamic_bytes_ = dynamic_bytes;
@@ -49,26 +38,25 @@ void SharedMemory::pass_warp_barrier(int warp, unsigned lanes) {
   });
 }
 
-SharedMemory::Word& SharedMemory::word_at(uintptr_t address) const {
-  return words_[address / 4 - address_of(__bss_start) / 4];
+SharedMemory::Word& SharedMemory::word_at(uintptr_t address) {
+  const uintptr_t word = address / 4, page = word / kPageWords;
+  if (std::exchange(recent_page_number_, page) != page) recent_page_ = pages_[page].data();
+  return recent_page_[word % kPageWords];
 }
 
 const Symbol* SharedMemory::variable_at(uintptr_t address) {
   for (const Symbol* variable : recent_variables_) {
     if (variable != nullptr && address >= variable->start && address < variable->end) return variable;
   }
-  return recent_variables_[lookups_++ % recent_variables_.size()] = symbol_at(address);
+  const Symbol* symbol = symbol_at(address);
+  if (symbol == nullptr || !symbol->is_declared_in_a_function()) return nullptr;
+  return recent_variables_[lookups_++ % recent_variables_.size()] = symbol;
 }
 
-// The gaps between variables count, so that an access there is reported as out of bounds.
-bool SharedMemory::holds(const void* pointer) {
-  const uintptr_t address = address_of(pointer);
-  if (address < address_of(__bss_start) || address >= address_of(_end)) return false;
-  if (is_dynamic(address)) return true;
-  const Symbol* variable = variable_at(address);
-  constexpr std::string_view kDeclaredInAFunction = "_ZZ";
-  return variable == nullptr ||
-         std::equal(kDeclaredInAFunction.begin(), kDeclaredInAFunction.end(), variable->mangled);
+// What lies between the variables counts, so that an access there is reported as out of bounds.
+bool SharedMemory::holds(const void* address) {
+  const ProgramPart part = program_part_at(address_of(address));
+  return part == ProgramPart::zeroed || part == ProgramPart::zeroed_and_stripped;
 }
 
 std::string SharedMemory::locate(uintptr_t address) {
@@ -82,7 +70,7 @@ std::string SharedMemory::locate(uintptr_t address) {
                          variable->end - variable->start);
     }
   }
-  return fmt::format("shared address {:#x}", address);
+  return fmt::format("address {:#x}, which is in no shared variable", address);
 }
 
 void SharedMemory::check_bounds(const Access& access) {
@@ -90,8 +78,9 @@ void SharedMemory::check_bounds(const Access& access) {
   if (is_dynamic(start)) {
     const uintptr_t first = address_of(dynamic_shared_memory());
     if (start >= first && end <= first + dynamic_bytes_) return;
-  } else if (const Symbol* variable = variable_at(start);
-             variable != nullptr ? end <= variable->end : !has_symbols()) {
+  } else if (const Symbol* variable = variable_at(start)) {
+    if (end <= variable->end) return;
+  } else if (program_part_at(start) == ProgramPart::zeroed_and_stripped) {
     return;
   }
   kernel_fault("{} {} bytes out of bounds, at {}", access.verb(), access.bytes, locate(start));

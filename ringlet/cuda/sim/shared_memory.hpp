@@ -8,6 +8,7 @@
 #include <cstddef>
 #include <cstdint>
 #include <string>
+#include <unordered_map>
 
 #include <ringlet/cuda/sim/accesses.hpp>
 #include <ringlet/cuda/sim/scheduler.hpp>
@@ -18,14 +19,12 @@ namespace ringlet::sim {
 
 class SharedMemory {
  public:
-  SharedMemory();
-
   void start_block(size_t dynamic_bytes);
   // The whole block has reached a barrier, or the end.
   void pass_barrier();
   void pass_warp_barrier(int warp, unsigned lanes);
 
-  bool holds(const void* address);
+  static bool holds(const void* address);
   void check(const Access& access);
   // For the target of a cp.async that is under way.
   void mark_unwritten(const void* start, int bytes);
@@ -47,14 +46,17 @@ class SharedMemory {
     unsigned written;  // bytes, if `write` is of this block
   };
 
-  Word& word_at(uintptr_t address) const;
+  Word& word_at(uintptr_t address);
   const Symbol* variable_at(uintptr_t address);
   std::string locate(uintptr_t address);
   void check_bounds(const Access& access);
   bool precedes(const Stamp& earlier, int thread) const;
   void check_word(const Access& access, uintptr_t address, const Stamp& now);
 
-  Word* words_;
+  static constexpr size_t kPageWords = 1024;
+  std::unordered_map<uintptr_t, std::array<Word, kPageWords>> pages_;
+  uintptr_t recent_page_number_ = 0;
+  Word* recent_page_ = nullptr;
   size_t dynamic_bytes_ = 0;
   std::array<const Symbol*, 4> recent_variables_{};
   size_t lookups_ = 0;

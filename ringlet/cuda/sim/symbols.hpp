@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <string>
+#include <string_view>
 
 namespace ringlet::sim {
 
@@ -12,11 +13,14 @@ struct Symbol {
 
   // Without namespaces and parameters: `sum_kernel`, or `tile` for a kernel's variable.
   std::string name() const;
+  bool is_declared_in_a_function() const { return std::string_view(mangled).starts_with("_ZZ"); }
 };
 
 // The function or variable that holds `address`, or null.
 const Symbol* symbol_at(uintptr_t address);
-// False in a stripped program.
-bool has_symbols();
+
+// `zeroed` is the part that holds the variables which start as zeros.
+enum class ProgramPart { none, zeroed, zeroed_and_stripped, other };
+ProgramPart program_part_at(uintptr_t address);
 
 }  // namespace ringlet::sim
