@@ -1,0 +1,90 @@
+// The calls into cuBLAS and cuDNN, on their doubles. The table of ops checks the results on many shapes; here
+// are the things that it cannot see.
+#include <ringlet/cuda/vendor/vendor.hpp>
+
+#include <list>
+
+#include <tests/sim/fixture.hpp>
+
+namespace ringlet::sim::test {
+namespace {
+
+struct Bench : Checked {
+  OwnStream stream;
+  std::list<DeviceArray<char>> blocks;
+  int blocks_in_use = 0;
+
+  ~Bench() { CHECK(blocks_in_use == 0); }
+
+  Vendor vendor_at(Precision precision) {
+    const auto allocate = [this](size_t bytes) -> void* {
+      char* block = blocks.emplace_back(bytes);
+      annotate_allocated(block, bytes, stream);
+      ++blocks_in_use;
+      return block;
+    };
+    const auto release = [this](void* block) {
+      annotate_released(block, stream);
+      --blocks_in_use;
+    };
+    return {stream, precision, {allocate, release}};
+  }
+};
+
+constexpr ConvShape kOnePixel{{1, 1, 1, 1, 1, 1, 1}, 1, 1};
+
+TEST_CASE_FIXTURE(Bench, "products have the precision that was asked for, and no less") {
+  constexpr float kBf16 = 1 + 0x1p-7F, kTf32 = kBf16 + 0x1p-10F, kFp32 = kTf32 + 0x1p-20F;
+  for (const auto& [precision, kept] :
+       {std::pair{Precision::fp32, kFp32}, {Precision::tf32, kTf32}, {Precision::bf16, kBf16}}) {
+    const DeviceArray<> value(std::vector{kFp32}), one(std::vector{1.0F}), out(4);
+    Vendor vendor = vendor_at(precision);
+    vendor.gemm({.m = 1, .n = 1, .k = 1, .a = value, .b = one, .c = out});
+    // These outputs are not aligned as cuDNN needs them.
+    vendor.conv(kOnePixel, value, one, nullptr, Activation::none, out + 1);
+    vendor.conv_backward_data(kOnePixel, value, one, out + 2);
+    vendor.conv_backward_weight(kOnePixel, value, one, out + 3);
+    CHECK(out.read(stream) == std::vector(4, kept));
+  }
+}
+
+TEST_CASE_FIXTURE(Bench, "operands may be bf16 in memory") {
+  const DeviceArray<uint16_t> a(std::vector<uint16_t>{0x3f80, 0x4000, 0x4040, 0x4080});  // 1, 2, 3, 4
+  const DeviceArray<> c(4);
+  Vendor vendor = vendor_at(Precision::bf16);
+  vendor.gemm_bf16({.m = 2, .n = 2, .k = 2, .transpose_b = true, .c = c}, a, a);
+  CHECK(c.read(stream) == std::vector<float>{5, 11, 11, 25});
+}
+
+TEST_CASE_FIXTURE(Bench, "after empty calls, a graph can capture both libraries") {
+  const DeviceArray<> two(std::vector{2.0F}), sum(std::vector{1.0F}), out(1);
+  Vendor vendor = vendor_at(Precision::fp32);
+  ConvShape no_images = kOnePixel;
+  no_images.batch = 0;
+  vendor.gemm({.m = 0, .n = 1, .k = 1, .c = out});
+  vendor.conv_backward_weight(no_images, nullptr, nullptr, out);
+  CHECK(out.read(stream)[0] == 0);
+
+  cudaGraph_t graph = nullptr;
+  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
+  vendor.gemm({.m = 1, .n = 1, .k = 1, .a = two, .b = two, .c = sum, .addend = sum});
+  vendor.conv(kOnePixel, sum, two, two, Activation::relu, out);
+  must(cudaStreamEndCapture(stream, &graph));
+  for (const float expected : {12.0F, 20.0F}) {
+    must(cudaGraphLaunch(graph, stream));
+    CHECK(out.read(stream)[0] == expected);
+  }
+  must(cudaGraphDestroy(graph));
+}
+
+TEST_CASE_FIXTURE(Bench, "a library's refusal names the call, and its stray read is a fault") {
+  const DeviceArray<> unwritten(4), out(4);
+  Vendor vendor = vendor_at(Precision::fp32);
+  CHECK_THROWS_WITH(vendor.gemm({.m = 5, .n = 1, .k = 1, .a = unwritten, .b = unwritten, .c = out}),
+                    doctest::Contains("cublasGemmEx_64 failed"));
+  vendor.conv(kOnePixel, unwritten, unwritten, nullptr, Activation::none, out);
+  check_says(fault(), {"cuDNN reads", "unwritten"});
+}
+
+}  // namespace
+}  // namespace ringlet::sim::test
