@@ -14,3 +14,8 @@ get_directory_property(gpu_devices DIRECTORY ${PROJECT_SOURCE_DIR}/ringlet/cuda 
 foreach(device ${gpu_devices})
   ringlet_test(ops_${device} SOURCES devices/${device}.cpp LINK ringlet_op_table ringlet_cuda)
 endforeach()
+
+if(TARGET cublas_double AND TARGET cudnn_double)
+  target_compile_definitions(ops_sim_test PRIVATE RINGLET_HAS_VENDOR_DOUBLES)
+  add_dependencies(ops_sim_test ringlet_doubles)
+endif()

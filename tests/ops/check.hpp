@@ -13,6 +13,7 @@ struct Setup {
   // Called before each of a row's two runs, which must give the same bytes.
   std::function<void(bool second)> before_run = [](bool) {};
   bool runs_large_rows = true;
+  bool only_products = false;
 };
 
 // Each file of devices/ defines it for one executable.

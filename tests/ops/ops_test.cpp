@@ -26,7 +26,7 @@ void check_rows(const Rows& rows, const Setup& setup) {
   const BackendScope scope(*device);
   for (const Row& row : rows) {
     if (row.is_large && !setup.runs_large_rows) continue;
-    if (!row.is_product && setup.options.precision != Precision::fp32) continue;
+    if (!row.is_product && (setup.only_products || setup.options.precision != Precision::fp32)) continue;
     std::string name = row.name + " on";
     for (const Input& input : row.inputs) {
       name += input.fill == Input::Fill::absent ? " none" : " " + input.shape.str();

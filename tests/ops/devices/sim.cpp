@@ -6,14 +6,23 @@
 namespace ringlet::table {
 
 std::vector<Setup> setups() {
-  const auto at = [](const char* name, Precision precision) -> Setup {
-    return {.name = name,
-            .options = {.precision = precision, .sim_checks = true},
-            .make_backend = sim::make_backend,
-            .before_run = sim::reverse_order,
-            .runs_large_rows = false};
+  std::vector<Setup> all;
+  const auto add = [&](const std::string& prefix, Kernels kernels) {
+    for (const auto& [name, precision] :
+         {std::pair{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}}) {
+      all.push_back({.name = prefix + name,
+                     .options = {.kernels = kernels, .precision = precision, .sim_checks = true},
+                     .make_backend = sim::make_backend,
+                     .before_run = sim::reverse_order,
+                     .runs_large_rows = false,
+                     .only_products = kernels == Kernels::vendor});
+    }
   };
-  return {at("fp32", Precision::fp32), at("tf32", Precision::tf32), at("bf16", Precision::bf16)};
+  add("", Kernels::own);
+#ifdef RINGLET_HAS_VENDOR_DOUBLES
+  add("vendor ", Kernels::vendor);
+#endif
+  return all;
 }
 
 }  // namespace ringlet::table
