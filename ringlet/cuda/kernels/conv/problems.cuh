@@ -1,0 +1,251 @@
+// The three passes of a convolution as Problems for the tiled kernel. conv/implicit_gemm.cu explains the
+// idea.
+//
+//   pass             rows           columns          depth
+//   forward          output pixels  filters          taps × input channels
+//   backward data    input pixels   input channels   taps × filters
+//   backward weight  filters        taps × channels  output pixels
+#pragma once
+
+#include <ringlet/cuda/kernels/tiles/pipeline.cuh>
+
+namespace ringlet::RINGLET_GPU {
+
+// Numbers the terms of one window: row by row, tap by tap, then channel by channel.
+struct TapOrder {
+  struct Tap {
+    int y, x, channel;
+  };
+
+  Divisor across, channels;
+
+  __device__ __forceinline__ Tap tap(int index) const {
+    const auto [position, channel] = channels.divide(index);
+    const auto [y, x] = across.divide(position);
+    return {y, x, channel};
+  }
+};
+
+// A view of images with one row for each window: the matrix that im2col would write out.
+struct Windows {
+  static constexpr bool kAlongDepth = true;
+
+  struct Corner {
+    int pixel, y, x;
+  };
+
+  const float* data;
+  bool wide;
+  int height, width, pitch;  // of the images; the pitch is all groups' channels
+  PixelGrid grid;            // of the windows
+  int stride, top, left;     // the first window starts at (top, left)
+  TapOrder order;
+
+  __device__ __forceinline__ Corner row(int index) const {
+    const PixelGrid::Place place = grid.place(index);
+    const int y = place.y * stride + top, x = place.x * stride + left;
+    return {(place.image * height + y) * width + x, y, x};
+  }
+  __device__ __forceinline__ TapOrder::Tap depth(int index) const { return order.tap(index); }
+  __device__ __forceinline__ bool holds(Corner corner, TapOrder::Tap tap) const {
+    // As unsigned, a negative coordinate is too large as well.
+    return static_cast<unsigned>(corner.y + tap.y) < static_cast<unsigned>(height) &&
+           static_cast<unsigned>(corner.x + tap.x) < static_cast<unsigned>(width);
+  }
+  __device__ __forceinline__ int64_t offset(Corner corner, TapOrder::Tap tap) const {
+    return int64_t{corner.pixel + tap.y * width + tap.x} * pitch + tap.channel;
+  }
+};
+
+// A view of the weights whose depth has the order of a window's. Forward, a row is a filter. For the data
+// gradient, a row is an input channel, and the filters take the place of the channels.
+template <bool kForward>
+struct Filters {
+  static constexpr bool kAlongDepth = kForward;
+
+  const float* data;  // at the first tap
+  bool wide;
+  int filter_size, step_down, step_across;  // the distances between filters, and between taps
+  TapOrder order;
+
+  __device__ __forceinline__ int64_t row(int index) const {
+    return int64_t{index} * (kForward ? filter_size : 1);
+  }
+  __device__ __forceinline__ int64_t depth(int index) const {
+    const TapOrder::Tap tap = order.tap(index);
+    return int64_t{tap.channel} * (kForward ? 1 : filter_size) + (tap.y * step_down + tap.x * step_across);
+  }
+  __device__ __forceinline__ bool holds(int64_t, int64_t) const { return true; }
+  __device__ __forceinline__ int64_t offset(int64_t row, int64_t depth) const { return row + depth; }
+};
+
+// The taps along one axis that ever meet the image. A 3 × 3 filter on an image of one pixel has one in nine.
+struct LiveTaps {
+  int first, count;
+
+  static LiveTaps of(const Window& window, int kernel, int in, int out) {
+    const int first = std::max(0, window.padding - (out - 1) * window.stride);
+    return {first, std::max(0, std::min(kernel, in + window.padding) - first)};
+  }
+};
+
+// What the three problems are made from.
+struct ConvGeometry : Conv {
+  int inputs, filters;  // of one group
+  int filter_size;
+  LiveTaps down, across;
+  PixelGrid output_grid;
+
+  explicit ConvGeometry(const Conv& args)
+      : Conv(args),
+        inputs(in_channels / groups),
+        filters(out_channels / groups),
+        filter_size(kernel_h * kernel_w * inputs),
+        down(LiveTaps::of(args, kernel_h, in_h, out_h)),
+        across(LiveTaps::of(args, kernel_w, in_w, out_w)),
+        output_grid{Divisor(out_h), Divisor(out_w)} {}
+
+  int output_pixels() const { return batch * out_h * out_w; }
+
+  // Quads of channels stay within one tap, and aligned, if a group's channels are a multiple of four.
+  static bool has_quads(const float* data, int channels) { return channels % 4 == 0 && aligned_to_16(data); }
+
+  Windows windows_of_x(LiveTaps rows, LiveTaps columns) const {
+    return {x,
+            has_quads(x, inputs),
+            in_h,
+            in_w,
+            in_channels,
+            output_grid,
+            stride,
+            rows.first - padding,
+            columns.first - padding,
+            {Divisor(columns.count), Divisor(inputs)}};
+  }
+};
+
+// A problem whose parts are the groups. Their operands differ only in where they start.
+template <class A, class B>
+struct GroupedProblem {
+  Output output;
+  int depth;
+  A a;
+  B b;
+  int64_t a_group_stride, b_group_stride;
+
+  __device__ __forceinline__ Operands<A, B> operands(int group) const {
+    Operands<A, B> of_group{a, b, depth};
+    of_group.a.data += group * a_group_stride;
+    of_group.b.data += group * b_group_stride;
+    return of_group;
+  }
+};
+
+inline GroupedProblem<Windows, Filters<true>> forward_problem(const ConvGeometry& conv) {
+  const Windows windows = conv.windows_of_x(conv.down, conv.across);
+  const float* first_tap = conv.weight + (conv.down.first * conv.kernel_w + conv.across.first) * conv.inputs;
+  return {.output = {conv.groups, conv.output_pixels(), conv.filters, conv.out, conv.out_channels,
+                     conv.filters, conv.bias, conv.activation},
+          .depth = conv.down.count * conv.across.count * conv.inputs,
+          .a = windows,
+          .b = {first_tap, ConvGeometry::has_quads(conv.weight, conv.inputs), conv.filter_size,
+                conv.kernel_w * conv.inputs, conv.inputs, windows.order},
+          .a_group_stride = conv.inputs,
+          .b_group_stride = int64_t{conv.filters} * conv.filter_size};
+}
+
+inline GroupedProblem<Transposed<Dense>, Transposed<Windows>> backward_weight_problem(
+    const ConvGeometry& conv) {
+  return {.output = {conv.groups, conv.filters, conv.filter_size, conv.out, conv.filter_size,
+                     int64_t{conv.filters} * conv.filter_size},
+          .depth = conv.output_pixels(),
+          .a = {{conv.dy, conv.out_channels, ConvGeometry::has_quads(conv.dy, conv.filters)}},
+          .b = {conv.windows_of_x({0, conv.kernel_h}, {0, conv.kernel_w})},
+          .a_group_stride = conv.filters,
+          .b_group_stride = conv.inputs};
+}
+
+// The data gradient is a convolution of dy with the filter turned round. With a stride s, an input pixel
+// meets only every s-th tap, and which ones depends on its phase, (y mod s, x mod s). So each phase is a
+// product of its own, with stride 1 and its own taps, and no zeros are multiplied. A part is (group, phase y,
+// phase x).
+struct BackwardDataProblem {
+  Output output;
+  int depth;
+  ConvGeometry conv;
+  Windows windows;  // but for the taps
+  bool wide_filters;
+
+  struct PhaseTaps {
+    int last, count;  // they go down from `last`, by the stride
+    int origin;       // the pixel of dy that the phase's first pixel meets through tap `last`
+  };
+
+  __device__ __forceinline__ PhaseTaps taps_of(int phase, LiveTaps live) const {
+    const int stride = conv.stride, reach = phase + conv.padding;
+    const int lowest = live.first + ((reach - live.first) % stride + stride) % stride;
+    const int count = ceil_div(live.first + live.count - lowest, stride);
+    const int last = lowest + (count - 1) * stride;
+    return {last, count, (reach - last) / stride};
+  }
+
+  __device__ __forceinline__ Operands<Windows, Filters<false>> operands(int part) const {
+    const int stride = conv.stride, group = part / (stride * stride);
+    const PhaseTaps down = taps_of(part / stride % stride, conv.down),
+                    across = taps_of(part % stride, conv.across);
+    Windows a = windows;
+    a.data += group * conv.filters;
+    a.top = down.origin;
+    a.left = across.origin;
+    a.order.across = Divisor(across.count);
+    const float* first_tap = conv.weight + int64_t{group} * conv.filters * conv.filter_size +
+                             (down.last * conv.kernel_w + across.last) * conv.inputs;
+    return {a,
+            {first_tap, wide_filters, conv.filter_size, -stride * conv.kernel_w * conv.inputs,
+             -stride * conv.inputs, a.order},
+            down.count * across.count * conv.filters};
+  }
+};
+
+inline BackwardDataProblem backward_data_problem(const ConvGeometry& conv) {
+  const int stride = conv.stride, height = ceil_div(conv.in_h, stride), width = ceil_div(conv.in_w, stride);
+  const PixelGrid grid{Divisor(height), Divisor(width)};
+  return {.output = {.parts = conv.groups * stride * stride,
+                     .rows = conv.batch * height * width,
+                     .columns = conv.inputs,
+                     .data = conv.out,
+                     .pitch = conv.in_channels,
+                     .part_stride = conv.inputs,
+                     .interleaving = {stride, conv.in_h, conv.in_w, grid}},
+          .depth = ceil_div(conv.down.count, stride) * ceil_div(conv.across.count, stride) * conv.filters,
+          .conv = conv,
+          .windows = {conv.dy,
+                      ConvGeometry::has_quads(conv.dy, conv.filters),
+                      conv.out_h,
+                      conv.out_w,
+                      conv.out_channels,
+                      grid,
+                      1,
+                      0,
+                      0,
+                      {Divisor(), Divisor(conv.filters)}},
+          .wide_filters = ConvGeometry::has_quads(conv.weight, conv.inputs)};
+}
+
+template <class... Tiles>
+void launch_tiled_conv(const Context& context, const Conv& args, Precision precision) {
+  const auto compute = [&](const auto& problem) {
+    launch_best_tile<Tiles...>(context, problem, precision, Split::if_faster);
+  };
+  const ConvGeometry conv(args);
+  switch (args.pass) {
+    case ConvPass::forward:
+      return compute(forward_problem(conv));
+    case ConvPass::backward_data:
+      return compute(backward_data_problem(conv));
+    case ConvPass::backward_weight:
+      return compute(backward_weight_problem(conv));
+  }
+}
+
+}  // namespace ringlet::RINGLET_GPU

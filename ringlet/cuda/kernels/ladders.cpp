@@ -1,0 +1,74 @@
+// The list of every rung. To add one, write its file and add its line here.
+#include <ringlet/core/error.hpp>
+#include <ringlet/cuda/kernels/ladders.hpp>
+
+namespace ringlet::RINGLET_GPU {
+
+// Declares the function that describes a rung, and calls it.
+#define RUNG(Args, function)      \
+  [] {                            \
+    extern Rung<Args> function(); \
+    return function();            \
+  }()
+
+template <>
+const std::vector<Rung<Gemm>>& ladder() {
+  static const std::vector rungs = {
+      RUNG(Gemm, gemm_naive),           // a thread for each result
+      RUNG(Gemm, gemm_coalesced),       // neighbouring threads touch neighbouring addresses
+      RUNG(Gemm, gemm_warp_dots),       // a warp for each result, when there are few
+      RUNG(Gemm, gemm_shared_tiles),    // a block reuses tiles in shared memory
+      RUNG(Gemm, gemm_register_tiles),  // a thread reuses values in registers
+      RUNG(Gemm, gemm_pipelined),       // copies overlap arithmetic
+      RUNG(Gemm, gemm_split_k),         // several blocks share one tile's sum
+      RUNG(Gemm, gemm_tensor_tf32),     // tensor cores
+      RUNG(Gemm, gemm_tensor_bf16),     // the same, with shorter operands
+      RUNG(Gemm, gemm_packed_bf16),     // operands that are short in memory too
+  };
+  return rungs;
+}
+
+template <>
+const std::vector<Rung<Conv>>& ladder() {
+  static const std::vector rungs = {
+      RUNG(Conv, conv_direct),         // a thread for each result
+      RUNG(Conv, conv_depthwise),      // a filter for each channel: all traffic, no reuse
+      RUNG(Conv, conv_pointwise),      // a 1 × 1 filter is a plain product
+      RUNG(Conv, conv_implicit_gemm),  // any other is a product with gathered operands
+      RUNG(Conv, conv_tensor_tf32),    // tensor cores
+      RUNG(Conv, conv_tensor_bf16),    // the same, with shorter operands
+  };
+  return rungs;
+}
+
+template <>
+const std::vector<Rung<CrossEntropy>>& ladder() {
+  static const std::vector rungs = {
+      RUNG(CrossEntropy, cross_entropy_naive),         // a thread for each row
+      RUNG(CrossEntropy, cross_entropy_warp_reduced),  // a warp for each row
+      RUNG(CrossEntropy, cross_entropy_fused),         // loss and gradient from one read
+  };
+  return rungs;
+}
+
+template <class Args>
+const Rung<Args>& chosen_rung(const Context& context, const Args& args) {
+  for (const Rung<Args>& rung : ladder<Args>()) {
+    if (rung.suits && rung.can_run(context, args) && rung.suits(context, args)) return rung;
+  }
+  fail("no kernel serves this precision on sm_{}", context.architecture);
+}
+
+template const Rung<Gemm>& chosen_rung(const Context&, const Gemm&);
+template const Rung<Conv>& chosen_rung(const Context&, const Conv&);
+template const Rung<CrossEntropy>& chosen_rung(const Context&, const CrossEntropy&);
+
+int shared_memory_limit() {
+  int gpu = 0, bytes = 0;
+  check(cudaGetDevice(&gpu), "asking for the current GPU");
+  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu),
+        "reading the GPU's shared memory size");
+  return bytes;
+}
+
+}  // namespace ringlet::RINGLET_GPU

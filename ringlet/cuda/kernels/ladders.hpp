@@ -1,0 +1,69 @@
+// The ladders: for each op, its kernels from the plainest to the fastest. ladders.cpp lists the rungs.
+// kernel_bench checks and times them all, and training takes the lowest one that says it suits the call.
+#pragma once
+
+#include <cstdint>
+#include <optional>
+#include <vector>
+
+#include <ringlet/core/kernel_args.hpp>
+#include <ringlet/cuda/context.hpp>
+
+namespace ringlet::RINGLET_GPU {
+
+enum class ConvPass { forward, backward_data, backward_weight };
+
+// One pass of a convolution. It reads two of x, weight and dy, and `out` is y, dx or dweight.
+struct Conv : ConvShape {
+  ConvPass pass = ConvPass::forward;
+  const float* x = nullptr;
+  const float* weight = nullptr;
+  const float* dy = nullptr;
+  const float* bias = nullptr;
+  Activation activation = Activation::none;
+  float* out = nullptr;
+};
+
+template <class Args>
+struct Rung {
+  const char* name = nullptr;
+  void (*run)(const Context&, const Args&) = nullptr;
+  // Of its operands. None: it follows the context's.
+  std::optional<Precision> precision = Precision::fp32;
+  // Whether it can compute this shape. Null: any shape.
+  bool (*accepts)(const Args&) = nullptr;
+  // Whether training should use it here, given that it can. Null: never.
+  bool (*suits)(const Context&, const Args&) = nullptr;
+
+  bool can_run(const Context& context, const Args& args) const {
+    const bool needs_tensor_cores = precision.value_or(context.precision) != Precision::fp32;
+    return (!needs_tensor_cores || context.architecture >= 80) && (!accepts || accepts(args));
+  }
+};
+
+// Args is Gemm, Conv or CrossEntropy.
+template <class Args>
+const std::vector<Rung<Args>>& ladder();
+
+template <class Args>
+const Rung<Args>& chosen_rung(const Context& context, const Args& args);
+
+// The `suits` of a rung that serves every shape at one precision.
+template <Precision kPrecision, class Args>
+bool suits_at(const Context& context, const Args&) {
+  return context.precision == kPrecision;
+}
+
+// The most dynamic shared memory that a block may ask for on the current GPU.
+int shared_memory_limit();
+
+// ---- The two halves of the `packed_bf16` rung, so that the product can be timed on its own.
+
+// A packed operand has one row for each row of a or column of b: k values in bf16, then zeros up to this.
+constexpr int64_t packed_length(int64_t k) { return (k + 7) / 8 * 8; }
+
+void pack_operands(const Context& context, const Gemm& args, uint16_t* a, uint16_t* b);
+// As `gemm`, with these operands in place of those in `args`.
+void gemm_packed(const Context& context, const Gemm& args, const uint16_t* a, const uint16_t* b);
+
+}  // namespace ringlet::RINGLET_GPU

@@ -1,0 +1,149 @@
+// The one kernel behind the upper rungs of GEMM and convolution. gemm/pipelined.cu explains the idea.
+//
+// It is put together from two choices. A Problem says where the operands and results lie. A Tile says how
+// many warps share a block, and whether they multiply with FMA units or tensor cores. A Problem has:
+//
+//   output         an Output, which gives the sizes too
+//   depth          the length of the longest sum
+//   operands(part) the Operands of one of its products
+#pragma once
+
+#include <algorithm>
+
+#include <ringlet/core/scratch.hpp>
+#include <ringlet/cuda/kernels/tiles/operands.cuh>
+#include <ringlet/cuda/kernels/tiles/output.cuh>
+#include <ringlet/cuda/kernels/tiles/slices.cuh>
+
+namespace ringlet::RINGLET_GPU {
+
+struct TileShape {
+  int warps_down, warps_across;
+  int stages;  // pairs of operand tiles in shared memory
+  int rate;    // an assumed number of multiply-adds a cycle on one multiprocessor, for ranking tiles
+};
+
+template <class WarpType, TileShape kShape>
+struct Tile {
+  using Warp = WarpType;
+  static constexpr int kWarpsAcross = kShape.warps_across, kStages = kShape.stages, kRate = kShape.rate;
+  static constexpr int kThreads = kShape.warps_down * kWarpsAcross * kWarpSize;
+  static constexpr int kRows = kShape.warps_down * Warp::kRows, kColumns = kWarpsAcross * Warp::kColumns;
+  static constexpr int kDepth = Warp::template Layout<kRows, true>::kDepth;
+  static constexpr int kStageFloats = (kRows + kColumns) * kDepth;
+  static constexpr int kSharedBytes = kStages * kStageFloats * sizeof(float);
+  static_assert(kThreads / kWarpSize * Patch<Warp::kColumns>::kFloats <= kStages * kStageFloats);
+};
+
+struct TilePlace {
+  int part, top, left;
+};
+
+// Blocks start in the order of their index. They sweep bands of 8 tiles' height column by column, so that
+// those that run together cover a squarish region, and find most of their operands in the L2 cache.
+template <class Tile>
+__device__ __forceinline__ TilePlace place_of_block(const Output& output) {
+  constexpr unsigned kBand = 8;
+  const unsigned down = ceil_div(output.rows, Tile::kRows), across = ceil_div(output.columns, Tile::kColumns);
+  const unsigned tile = blockIdx.x % (down * across);
+  const unsigned band_top = tile / (kBand * across) * kBand, in_band = tile % (kBand * across);
+  const unsigned height = min(kBand, down - band_top);
+  return {static_cast<int>(blockIdx.x / (down * across)),
+          static_cast<int>(band_top + in_band % height) * Tile::kRows,
+          static_cast<int>(in_band / height) * Tile::kColumns};
+}
+
+// blockIdx.y is the slice of the depth. Each slice writes its own parts of `output`.
+template <class Tile, class Problem>
+__global__ void __launch_bounds__(Tile::kThreads)
+    tiled_product(Problem problem, Output output, Precision precision) {
+  using Warp = typename Tile::Warp;
+  const TilePlace place = place_of_block<Tile>(output);
+  const auto operands = problem.operands(place.part);
+  using A = typename decltype(operands)::A;
+  using B = typename decltype(operands)::B;
+  using LayoutA = typename Warp::template Layout<Tile::kRows, A::kAlongDepth>;
+  using LayoutB = typename Warp::template Layout<Tile::kColumns, B::kAlongDepth>;
+  const TileCopier<A, LayoutA, Tile::kThreads> a_copier(operands.a, place.top, output.rows);
+  const TileCopier<B, LayoutB, Tile::kThreads> b_copier(operands.b, place.left, output.columns);
+
+  const int slice_depth = ceil_div(operands.depth, Tile::kDepth * static_cast<int>(gridDim.y)) * Tile::kDepth;
+  const int begin = static_cast<int>(blockIdx.y) * slice_depth;
+  const int end = min(begin + slice_depth, operands.depth);
+
+  const int warp_index = threadIdx.x / kWarpSize;
+  const int top = warp_index / Tile::kWarpsAcross * Warp::kRows;
+  const int left = warp_index % Tile::kWarpsAcross * Warp::kColumns;
+  const bool has_results = place.top + top < output.rows && place.left + left < output.columns;
+  float* const shared = dynamic_shared<float>();
+  Warp warp;
+
+  // Each turn starts to copy the step at `ahead`, and multiplies the one that was started kStages - 1 turns
+  // ago. The first turns only copy and the last only multiply.
+  constexpr int kLead = (Tile::kStages - 1) * Tile::kDepth, kOffsetOfB = Tile::kRows * Tile::kDepth;
+  int stage = 0;
+#pragma unroll 1
+  for (int ahead = begin; ahead < end + kLead; ahead += Tile::kDepth) {
+    const bool has_arrived = ahead >= begin + kLead;
+    if (has_arrived) {
+      cp_async_wait<Tile::kStages - 2>();
+      // Now every thread's share of the oldest stage is there, and all have left the one about to be
+      // refilled.
+      __syncthreads();
+    }
+    if (ahead < end) {
+      a_copier.start(operands.a, shared + stage * Tile::kStageFloats, ahead, end);
+      b_copier.start(operands.b, shared + stage * Tile::kStageFloats + kOffsetOfB, ahead, end);
+    }
+    cp_async_commit();
+    stage = stage + 1 == Tile::kStages ? 0 : stage + 1;
+    if (has_arrived && has_results) {
+      const float* oldest = shared + stage * Tile::kStageFloats;
+      warp.template multiply<LayoutA, LayoutB>(oldest, top, oldest + kOffsetOfB, left, precision);
+    }
+  }
+
+  __syncthreads();  // the stages' memory becomes the warps' patches
+  if (!has_results) return;
+  using WarpPatch = Patch<Warp::kColumns>;
+  const WarpPatch patch{shared + warp_index * WarpPatch::kFloats};
+  const int part = static_cast<int>(blockIdx.y) * output.parts + place.part;
+#pragma unroll
+  for (int band = 0; band < Warp::kRows / WarpPatch::kRows; ++band) {
+    warp.write(band, patch);
+    __syncwarp();
+    patch.write_out(output, part, place.top + top + band * WarpPatch::kRows, place.left + left);
+    __syncwarp();
+  }
+}
+
+template <class Tile, class Problem>
+void launch_tile(const Context& context, const Problem& problem, Precision precision, int slices) {
+  const Output& output = problem.output;
+  const dim3 grid(
+      ceil_div(output.rows, Tile::kRows) * ceil_div(output.columns, Tile::kColumns) * output.parts, slices);
+  const auto launch_into = [&](const Output& to) {
+    launch(tiled_product<Tile, Problem>, grid, Tile::kThreads, Tile::kSharedBytes, context.stream, problem,
+           to, precision);
+  };
+  if (slices == 1) return launch_into(output);
+
+  const int64_t part_size = int64_t{output.rows} * output.columns;
+  const Scratch<> shares(context.memory, part_size * output.parts * slices);
+  launch_into({output.parts, output.rows, output.columns, shares.data(), output.columns, part_size});
+  sum_slices(context, shares.data(), slices, output);
+}
+
+// Computes `problem` with whichever of the tiles promises to be fastest.
+template <class... Tiles, class Problem>
+void launch_best_tile(const Context& context, const Problem& problem, Precision precision, Split split) {
+  const Plan plans[] = {plan_slices(context, problem.output, problem.depth, Tiles::kRows, Tiles::kColumns,
+                                    Tiles::kRate, split)...};
+  void (*const launchers[])(const Context&, const Problem&, Precision,
+                            int) = {launch_tile<Tiles, Problem>...};
+  const Plan* best = std::min_element(plans, plans + sizeof...(Tiles),
+                                      [](const Plan& a, const Plan& b) { return a.cost < b.cost; });
+  launchers[best - plans](context, problem, precision, best->slices);
+}
+
+}  // namespace ringlet::RINGLET_GPU
