@@ -1,8 +1,8 @@
 // What the file of a rung includes: the registry's types, and a few ways to reach memory.
 #pragma once
 
-#include <ringlet/cuda/kernels/common.cuh>
 #include <ringlet/cuda/kernels/ladders.hpp>
+#include <ringlet/cuda/kernels/spread.cuh>
 
 namespace ringlet::RINGLET_GPU {
 
@@ -12,14 +12,11 @@ __device__ __forceinline__ float4 load_quad(const float* from) {
 }
 __device__ __forceinline__ void store_quad(float* to, float4 quad) { *reinterpret_cast<float4*>(to) = quad; }
 
-__device__ __forceinline__ int64_t thread_in_grid() { return int64_t{blockIdx.x} * blockDim.x + threadIdx.x; }
-
-// Runs `kernel` on at least `threads` threads, which tell themselves apart by `thread_in_grid`.
+// Runs `kernel` with a thread for each of `threads` jobs, numbered by `grid_thread`, and a few to spare.
 template <class... Params>
-void launch_threads(const Context& context, int64_t threads, void (*kernel)(Params...),
-                    std::type_identity_t<Params>... args) {
-  constexpr int kBlock = 256;
-  launch(kernel, ceil_div(threads, kBlock), kBlock, 0, context.stream, args...);
+void launch_one_each(const Context& context, int64_t threads, void (*kernel)(Params...),
+                     std::type_identity_t<Params>... args) {
+  launch(kernel, ceil_div(threads, kBlockThreads), kBlockThreads, 0, context.stream, args...);
 }
 
 // ---- A product's elements, whichever way its operands are stored

@@ -17,20 +17,11 @@ namespace {
 constexpr int kLanes = 8, kPixelsAtOnce = 32, kThreads = kLanes * kPixelsAtOnce;
 constexpr int kTapsAtOnce = 9, kMostTaps = 1024;
 
-// The channels of one thread.
 template <int kWidth>
-struct alignas(4 * kWidth) Channels {
-  float values[kWidth];
-
-  __device__ __forceinline__ static Channels at(const float* from) {
-    return *reinterpret_cast<const Channels*>(from);
-  }
-
-  __device__ __forceinline__ void add_product(const Channels& a, const Channels& b) {
+__device__ __forceinline__ void add_product(Pack<kWidth>& sum, const Pack<kWidth>& a, const Pack<kWidth>& b) {
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) values[i] += a.values[i] * b.values[i];
-  }
-};
+  for (int i = 0; i < kWidth; ++i) sum[i] += a[i] * b[i];
+}
 
 // blockIdx.x is (run of pixels, slab of channels), so that blocks that run together read whole pixels.
 struct Walk {
@@ -46,10 +37,10 @@ struct Walk {
 
 // Zeros outside the image.
 template <int kWidth>
-__device__ __forceinline__ Channels<kWidth> read_pixel(const float* channel, int pitch, int height, int width,
-                                                       int image, int y, int x) {
+__device__ __forceinline__ Pack<kWidth> read_pixel(const float* channel, int pitch, int height, int width,
+                                                   int image, int y, int x) {
   if (y < 0 || y >= height || x < 0 || x >= width) return {};
-  return Channels<kWidth>::at(channel + int64_t{(image * height + y) * width + x} * pitch);
+  return load_pack<kWidth>(channel + int64_t{(image * height + y) * width + x} * pitch);
 }
 
 // The window that meets input position `at` with its tap `tap`, or -1.
@@ -75,38 +66,38 @@ __global__ void __launch_bounds__(kThreads) depthwise_filter(Conv args, Walk wal
   const int own = threadIdx.x % kLanes * kWidth, channel = first_channel + own;
   if (channel >= channels) return;
   const auto weights_of = [&](int tap) {
-    Channels<kWidth> weights;
+    Pack<kWidth> weights;
 #pragma unroll
-    for (int i = 0; i < kWidth; ++i) weights.values[i] = filters[(own + i) * taps + tap];
+    for (int i = 0; i < kWidth; ++i) weights[i] = filters[(own + i) * taps + tap];
     return weights;
   };
-  Channels<kWidth> in_registers[kSide ? kSide * kSide : 1];
+  Pack<kWidth> in_registers[kSide ? kSide * kSide : 1];
 #pragma unroll
   for (int tap = 0; tap < kSide * kSide; ++tap) in_registers[tap] = weights_of(tap);
-  const Channels<kWidth> bias = args.bias ? Channels<kWidth>::at(args.bias + channel) : Channels<kWidth>{};
+  const Pack<kWidth> bias = load_optional<kWidth>(args.bias, channel);
 
   for (int pixel = walk.first_pixel(); pixel < walk.end(); pixel += kPixelsAtOnce) {
     const auto [image, y, x] = walk.grid.place(pixel);
-    Channels<kWidth> sum = bias;
+    Pack<kWidth> sum = bias;
 #pragma unroll
     for (int ky = 0; ky < kernel_h; ++ky) {
 #pragma unroll
       for (int kx = 0; kx < kernel_w; ++kx) {
-        const Channels<kWidth> value =
+        const Pack<kWidth> value =
             kForward
                 ? read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image,
                                      y * args.stride - args.padding + ky, x * args.stride - args.padding + kx)
                 : read_pixel<kWidth>(args.dy + channel, channels, args.out_h, args.out_w, image,
                                      window_reaching(y, ky, args.padding, walk.stride),
                                      window_reaching(x, kx, args.padding, walk.stride));
-        sum.add_product(value, kSide ? in_registers[ky * kSide + kx] : weights_of(ky * kernel_w + kx));
+        add_product(sum, value, kSide ? in_registers[ky * kSide + kx] : weights_of(ky * kernel_w + kx));
       }
     }
     if (args.activation == Activation::relu) {
 #pragma unroll
       for (float& value : sum.values) value = relu(value);
     }
-    *reinterpret_cast<Channels<kWidth>*>(args.out + int64_t{pixel} * channels + channel) = sum;
+    store_pack(args.out + int64_t{pixel} * channels + channel, sum);
   }
 }
 
@@ -119,26 +110,26 @@ __global__ void __launch_bounds__(kThreads) depthwise_weight_gradient(Conv args,
   const int channels = args.groups, first_channel = walk.slab() * kSlab;
   const int own = threadIdx.x % kLanes * kWidth, channel = first_channel + own;
 
-  Channels<kWidth> sums[kTapsAtOnce] = {};
+  Pack<kWidth> sums[kTapsAtOnce] = {};
   for (int pixel = walk.first_pixel(); pixel < walk.end() && channel < channels; pixel += kPixelsAtOnce) {
     const auto [image, y, x] = walk.grid.place(pixel);
-    const auto dy = Channels<kWidth>::at(args.dy + int64_t{pixel} * channels + channel);
+    const auto dy = load_pack<kWidth>(args.dy + int64_t{pixel} * channels + channel);
 #pragma unroll
     for (int i = 0; i < kTapsAtOnce; ++i) {
       const int in_y = y * args.stride - args.padding + (first_tap + i) / kernel_w;
       const int in_x = x * args.stride - args.padding + (first_tap + i) % kernel_w;
-      sums[i].add_product(
-          dy, read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image, in_y, in_x));
+      add_product(sums[i], dy,
+                  read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image, in_y, in_x));
     }
   }
 
   // Add up the four pixels of a warp, then the warps.
 #pragma unroll
   for (int i = 0; i < kWidth * kTapsAtOnce; ++i) {
-    float sum = sums[i % kTapsAtOnce].values[i / kTapsAtOnce];
+    float sum = sums[i % kTapsAtOnce][i / kTapsAtOnce];
     sum += __shfl_xor_sync(kAllLanes, sum, kLanes);
     sum += __shfl_xor_sync(kAllLanes, sum, 2 * kLanes);
-    if (threadIdx.x % kWarpSize < kLanes) of_warp[threadIdx.x / kWarpSize][own * kTapsAtOnce + i] = sum;
+    if (warp_lane() < kLanes) of_warp[threadIdx.x / kWarpSize][own * kTapsAtOnce + i] = sum;
   }
   __syncthreads();
   const int taps = args.kernel_h * args.kernel_w;

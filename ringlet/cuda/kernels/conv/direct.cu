@@ -92,12 +92,12 @@ __device__ float backward_weight(const Conv& args, int64_t index) {
 
 template <float (*kPass)(const Conv&, int64_t)>
 __global__ void direct_convolution(Conv args, int64_t count) {
-  if (thread_in_grid() < count) args.out[thread_in_grid()] = kPass(args, thread_in_grid());
+  if (grid_thread() < count) args.out[grid_thread()] = kPass(args, grid_thread());
 }
 
 void run(const Context& context, const Conv& args) {
   const auto compute = [&](auto kernel, int64_t count) {
-    launch_threads(context, count, kernel, args, count);
+    launch_one_each(context, count, kernel, args, count);
   };
   switch (args.pass) {
     case ConvPass::forward:

@@ -8,7 +8,7 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 __global__ void loss_by_thread(CrossEntropy args, Softmax* of_row) {
-  const int64_t row = thread_in_grid();
+  const int64_t row = grid_thread();
   if (row >= args.rows) return;
   const float* logits = args.logits + row * args.classes;
   float largest = -INFINITY;
@@ -21,7 +21,7 @@ __global__ void loss_by_thread(CrossEntropy args, Softmax* of_row) {
 }
 
 __global__ void gradient_by_element(CrossEntropy args, const Softmax* of_row) {
-  const int64_t index = thread_in_grid(), row = index / args.classes;
+  const int64_t index = grid_thread(), row = index / args.classes;
   if (row >= args.rows) return;
   args.gradient[index] =
       of_row[row].gradient(args.logits[index], index % args.classes == args.targets[row], args.scale);
@@ -36,9 +36,9 @@ void run(const Context& context, const CrossEntropy& args) {
 void loss_then_gradient(const Context& context, const CrossEntropy& args, int64_t threads,
                         void (*kernel)(CrossEntropy, Softmax*)) {
   const Scratch<Softmax> of_row(context.memory, args.rows);
-  launch_threads(context, threads, kernel, args, of_row.data());
+  launch_one_each(context, threads, kernel, args, of_row.data());
   if (args.gradient)
-    launch_threads(context, args.rows * args.classes, gradient_by_element, args, of_row.data());
+    launch_one_each(context, args.rows * args.classes, gradient_by_element, args, of_row.data());
 }
 
 Rung<CrossEntropy> cross_entropy_naive() { return {.name = "naive", .run = run}; }

@@ -8,10 +8,10 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 __global__ void loss_by_warp(CrossEntropy args, Softmax* of_row) {
-  const int64_t row = thread_in_grid() / kWarpSize;
+  const int64_t row = grid_thread() / kWarpSize;
   if (row >= args.rows) return;
   const float* logits = args.logits + row * args.classes;
-  const int lane = threadIdx.x % kWarpSize;
+  const int lane = warp_lane();
 
   Softmax softmax{-INFINITY, 0};
   for (int i = lane; i < args.classes; i += kWarpSize) softmax.largest = fmaxf(softmax.largest, logits[i]);

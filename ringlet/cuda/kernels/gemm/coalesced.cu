@@ -8,8 +8,8 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 __global__ void coalesced_product(Gemm args) {
-  const int64_t row = thread_in_grid() / args.n;
-  const int64_t column = thread_in_grid() % args.n;
+  const int64_t row = grid_thread() / args.n;
+  const int64_t column = grid_thread() % args.n;
   if (row >= args.m) return;
   float sum = 0;
 #pragma unroll 8
@@ -18,7 +18,7 @@ __global__ void coalesced_product(Gemm args) {
 }
 
 void run(const Context& context, const Gemm& args) {
-  launch_threads(context, args.m * args.n, coalesced_product, args);
+  launch_one_each(context, args.m * args.n, coalesced_product, args);
 }
 
 // A tiny product with short sums is over before a tiled kernel has filled its pipeline.

@@ -8,8 +8,8 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 __global__ void naive_product(Gemm args) {
-  const int64_t row = thread_in_grid() % args.m;
-  const int64_t column = thread_in_grid() / args.m;
+  const int64_t row = grid_thread() % args.m;
+  const int64_t column = grid_thread() / args.m;
   if (column >= args.n) return;
   float sum = 0;
   for (int64_t depth = 0; depth < args.k; ++depth) sum += a_at(args, row, depth) * b_at(args, depth, column);
@@ -17,7 +17,7 @@ __global__ void naive_product(Gemm args) {
 }
 
 void run(const Context& context, const Gemm& args) {
-  launch_threads(context, args.m * args.n, naive_product, args);
+  launch_one_each(context, args.m * args.n, naive_product, args);
 }
 
 }  // namespace

@@ -67,7 +67,7 @@ class PackedWarp {
   __device__ __forceinline__ void multiply(const float* a_tile, unsigned top, const float* b_tile,
                                            unsigned left, Precision) {
     constexpr int kDepth = LayoutA::kDepth, kSteps = kDepth / 8;
-    const unsigned lane = threadIdx.x % kWarpSize;
+    const unsigned lane = warp_lane();
     // Two sets of fragments: one step's are loaded while those of the step before are multiplied.
     uint32_t a[2][4][4], b[2][4][4];
 #pragma unroll
@@ -88,7 +88,7 @@ class PackedWarp {
 
   // Writes rows 32 · band and on.
   __device__ __forceinline__ void write(int band, const Patch<kColumns>& patch) const {
-    const unsigned g = threadIdx.x % kWarpSize / 4, t = threadIdx.x % 4;
+    const unsigned g = warp_lane() / 4, t = threadIdx.x % 4;
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
 #pragma unroll

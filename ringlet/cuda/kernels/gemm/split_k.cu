@@ -18,7 +18,7 @@ constexpr int kThreads = 256;
 __global__ void __launch_bounds__(kThreads) add_shares(const float* shares, int slices, Output output) {
   __shared__ float of_helper[kThreads];
   const int count = output.parts * output.rows * output.columns;
-  const auto index = static_cast<int>(thread_in_grid());
+  const auto index = static_cast<int>(grid_thread());
   float sum = 0;
   if (index < count) {
 #pragma unroll 4

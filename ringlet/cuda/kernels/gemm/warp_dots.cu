@@ -8,12 +8,12 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 __global__ void dot_products(Gemm args, bool wide) {
-  const int64_t row = thread_in_grid() / kWarpSize / args.n;
-  const int64_t column = thread_in_grid() / kWarpSize % args.n;
+  const int64_t row = grid_thread() / kWarpSize / args.n;
+  const int64_t column = grid_thread() / kWarpSize % args.n;
   if (row >= args.m) return;
   const float* a = args.a + row * args.k;
   const float* b = args.b + column * args.k;
-  const int64_t lane = threadIdx.x % kWarpSize;
+  const int64_t lane = warp_lane();
 
   float sum = 0;
   if (wide) {
@@ -31,7 +31,7 @@ __global__ void dot_products(Gemm args, bool wide) {
 
 void run(const Context& context, const Gemm& args) {
   const bool wide = args.k % 4 == 0 && aligned_to_16(args.a, args.b);
-  launch_threads(context, args.m * args.n * kWarpSize, dot_products, args, wide);
+  launch_one_each(context, args.m * args.n * kWarpSize, dot_products, args, wide);
 }
 
 bool accepts(const Gemm& args) { return !args.transpose_a && args.transpose_b; }

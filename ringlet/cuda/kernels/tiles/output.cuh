@@ -77,7 +77,7 @@ struct Patch {
   }
 
   __device__ __forceinline__ void write_out(const Output& output, int part, int top, int left) const {
-    const int lane = threadIdx.x % kWarpSize;
+    const int lane = warp_lane();
     if (output.wide()) {
       write_quads(output, part, top, left, lane / (kColumns / 4), lane % (kColumns / 4) * 4);
       return;
