@@ -50,7 +50,7 @@ void pack(const Context& context, const float* from, bool along_depth, int64_t r
 // A row is one 128-byte line. ldmatrix reads the same 16 bytes of 8 rows, which the XOR moves to 8 places.
 template <int kTileRows>
 struct LineLayout {
-  static constexpr int kRows = kTileRows, kDepth = 32;
+  static constexpr int kRows = kTileRows, kDepth = 32, kFloats = kRows * kDepth;
 
   __device__ __forceinline__ static unsigned offset(unsigned row, unsigned depth) {
     return row * kDepth + (depth ^ row % 8 * 4);

@@ -26,7 +26,7 @@ inline Output output_of(const Gemm& args) {
 }
 
 inline Dense dense(const float* data, int64_t pitch) {
-  return {data, pitch, pitch % 4 == 0 && aligned_to_16(data)};
+  return {data, static_cast<unsigned>(pitch), pitch % 4 == 0 && aligned_to_16(data)};
 }
 
 // Each way of storing the operands is a kernel of its own.

@@ -25,11 +25,13 @@ class MmaWarp {
   template <class LayoutA, class LayoutB>
   __device__ __forceinline__ void multiply(const float* a_tile, unsigned top, const float* b_tile,
                                            unsigned left, Precision precision) {
-    float a[kDown][4][4], b[kAcross][4][4];
+    const float* a_corner = a_tile + LayoutA::offset(top + own_row(), 4 * t());
+const float* b_corner = b_tile + LayoutB::offset(left + own_row(), 4 * t());
+float a[kDown][4][4], b[kAcross][4][4];
 #pragma unroll
-    for (int i = 0; i < kDown; ++i) LayoutA::read_square(a_tile, top + 32 * i, own_row(), 4 * t(), a[i]);
+    for (int i = 0; i < kDown; ++i) LayoutA::read_square(a_corner + LayoutA::offset(32 * i, 0), a[i]);
 #pragma unroll
-    for (int j = 0; j < kAcross; ++j) LayoutB::read_square(b_tile, left + 32 * j, own_row(), 4 * t(), b[j]);
+    for (int j = 0; j < kAcross; ++j) LayoutB::read_square(b_corner + LayoutB::offset(32 * j, 0), b[j]);
 
     if (precision == Precision::bf16) {
       for_each_instruction(a, b, [](float (&c)[4], Quad upper, Quad lower, Quad column) {

@@ -21,13 +21,13 @@ struct Dense {
   static constexpr bool kAlongDepth = true;
 
   const float* data;
-  int64_t pitch;
+  unsigned pitch;
   bool wide;
 
-  __device__ __forceinline__ int64_t row(int index) const { return index * pitch; }
-  __device__ __forceinline__ int depth(int index) const { return index; }
-  __device__ __forceinline__ bool holds(int64_t, int) const { return true; }
-  __device__ __forceinline__ int64_t offset(int64_t row, int depth) const { return row + depth; }
+  __device__ __forceinline__ unsigned row(int index) const { return index; }
+  __device__ __forceinline__ unsigned depth(int index) const { return index; }
+  __device__ __forceinline__ bool holds(unsigned, unsigned) const { return true; }
+  __device__ __forceinline__ uint64_t offset(unsigned row, unsigned depth) const { return uint64_t{row} * pitch + depth; }
 };
 
 template <class View>
@@ -66,18 +66,23 @@ class TileCopier {
     const int last = max(rows - (View::kAlongDepth ? 1 : 4), 0);
 #pragma unroll
     for (int i = 0; i < kOwnRows; ++i)
-      own_rows_[i] = view.row(min(top + static_cast<int>(spot<4>(i).row), last));
+      own_rows_[i] = view.row(min(top + spot<4>(threadIdx.x, i).row, last));
   }
 
   __device__ __forceinline__ void start(const View& view, float* tile, int first, int end) const {
     if (view.wide) {
+      // A thread's pieces are whole periods of the layout apart.
+      float* const to = tile + Layout::offset(spot<4>(threadIdx.x, 0).row, spot<4>(threadIdx.x, 0).depth);
 #pragma unroll
-      for (int i = 0; i < kQuads; ++i) copy<4>(view, tile, own_rows_[i % kOwnRows], spot<4>(i), first, end);
+      for (int i = 0; i < kQuads; ++i) {
+        copy<4>(view, to + Layout::offset(spot<4>(0, i).row, spot<4>(0, i).depth), own_rows_[i % kOwnRows],
+                first + spot<4>(threadIdx.x, i).depth, end);
+      }
     } else {
-#pragma unroll 2
+#pragma unroll 4
       for (int i = 0; i < 4 * kQuads; ++i) {
-        const Spot to = spot<1>(i);
-        copy<1>(view, tile, view.row(min(top_ + static_cast<int>(to.row), rows_ - 1)), to, first, end);
+        const Spot at = spot<1>(threadIdx.x, i);
+        copy<1>(view, tile + Layout::offset(at.row, at.depth), view.row(min(top_ + at.row, rows_ - 1)), first + at.depth, end);
       }
     }
   }
@@ -88,27 +93,25 @@ class TileCopier {
   static constexpr int kOwnRows = View::kAlongDepth ? kQuads : 1;
 
   struct Spot {
-    unsigned row, depth;
-  };
+    int row, depth;
+};
 
-  // Where in the tile this thread's piece number `i` of `kWidth` floats starts.
+  // Where in the tile a thread's piece number `i` of `kWidth` floats starts.
   template <int kWidth>
-  __device__ __forceinline__ static Spot spot(int i) {
+  __device__ __forceinline__ static Spot spot(unsigned thread, int i) {
     constexpr unsigned kPerLine = (View::kAlongDepth ? Layout::kDepth : Layout::kRows) / kWidth;
     static_assert(kThreads % kPerLine == 0);
-    const unsigned line = threadIdx.x / kPerLine + i * (kThreads / kPerLine);
-    const unsigned along = threadIdx.x % kPerLine * kWidth;
+    const int line = thread / kPerLine + i * (kThreads / kPerLine);
+    const int along = thread % kPerLine * kWidth;
     return View::kAlongDepth ? Spot{line, along} : Spot{along, line};
   }
 
   template <int kWidth>
-  __device__ __forceinline__ static void copy(const View& view, float* tile, Row row, Spot to, int first,
-                                              int end) {
-    const int index = first + static_cast<int>(to.depth);
-    const auto depth = view.depth(index);
-    const bool exists = index < end && view.holds(row, depth);
-    cp_async<4 * kWidth>(tile + Layout::offset(to.row, to.depth),
-                         view.data + (exists ? view.offset(row, depth) : 0), exists ? 4 * kWidth : 0);
+  __device__ __forceinline__ static void copy(const View& view, float* to, Row row, int index, int end) {
+    // Even a copy of nothing is given a proper address.
+    const auto depth = view.depth(min(index, end - (View::kAlongDepth ? kWidth : 1)));
+    const bool held = view.holds(row, depth);
+    cp_async<4 * kWidth>(to, view.data + (held ? view.offset(row, depth) : 0), held && index < end ? 4 * kWidth : 0);
   }
 
   Row own_rows_[kOwnRows];

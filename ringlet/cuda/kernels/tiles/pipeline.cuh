@@ -30,7 +30,10 @@ struct Tile {
   static constexpr int kThreads = kShape.warps_down * kWarpsAcross * kWarpSize;
   static constexpr int kRows = kShape.warps_down * Warp::kRows, kColumns = kWarpsAcross * Warp::kColumns;
   static constexpr int kDepth = Warp::template Layout<kRows, true>::kDepth;
-  static constexpr int kStageFloats = (kRows + kColumns) * kDepth;
+  // The compiler leaves registers for this many blocks on a multiprocessor: 255 a thread for the large warps.
+  static constexpr int kResidentBlocks = (Warp::kRows > 32 ? 256 : 384) / kThreads;
+  static constexpr int kOffsetOfB = Warp::template Layout<kRows, true>::kFloats;
+static constexpr int kStageFloats = kOffsetOfB + Warp::template Layout<kColumns, true>::kFloats;
   static constexpr int kSharedBytes = kStages * kStageFloats * sizeof(float);
   static_assert(kThreads / kWarpSize * Patch<Warp::kColumns>::kFloats <= kStages * kStageFloats);
 };
@@ -55,7 +58,7 @@ __device__ __forceinline__ TilePlace place_of_block(const Output& output) {
 
 // blockIdx.y is the slice of the depth. Each slice writes its own parts of `output`.
 template <class Tile, class Problem>
-__global__ void __launch_bounds__(Tile::kThreads)
+__global__ void __launch_bounds__(Tile::kThreads, Tile::kResidentBlocks)
     tiled_product(Problem problem, Output output, Precision precision) {
   using Warp = typename Tile::Warp;
   const TilePlace place = place_of_block<Tile>(output);
@@ -80,7 +83,7 @@ __global__ void __launch_bounds__(Tile::kThreads)
 
   // Each turn starts to copy the step at `ahead`, and multiplies the one that was started kStages - 1 turns
   // ago. The first turns only copy and the last only multiply.
-  constexpr int kLead = (Tile::kStages - 1) * Tile::kDepth, kOffsetOfB = Tile::kRows * Tile::kDepth;
+  constexpr int kLead = (Tile::kStages - 1) * Tile::kDepth;
   int stage = 0;
 #pragma unroll 1
   for (int ahead = begin; ahead < end + kLead; ahead += Tile::kDepth) {
@@ -93,13 +96,13 @@ __global__ void __launch_bounds__(Tile::kThreads)
     }
     if (ahead < end) {
       a_copier.start(operands.a, shared + stage * Tile::kStageFloats, ahead, end);
-      b_copier.start(operands.b, shared + stage * Tile::kStageFloats + kOffsetOfB, ahead, end);
+      b_copier.start(operands.b, shared + stage * Tile::kStageFloats + Tile::kOffsetOfB, ahead, end);
     }
     cp_async_commit();
     stage = stage + 1 == Tile::kStages ? 0 : stage + 1;
     if (has_arrived && has_results) {
       const float* oldest = shared + stage * Tile::kStageFloats;
-      warp.template multiply<LayoutA, LayoutB>(oldest, top, oldest + kOffsetOfB, left, precision);
+      warp.template multiply<LayoutA, LayoutB>(oldest, top, oldest + Tile::kOffsetOfB, left, precision);
     }
   }
 

@@ -9,28 +9,25 @@ namespace ringlet::RINGLET_GPU {
 // reads it in squares of 4 rows by 4 depths, with four 16-byte loads.
 //
 // Shared memory serves such loads 8 lanes at a time, and at full speed only if their quads lie in different
-// eighths of a 128-byte line. Lanes whose squares are 4 rows or 4 depths apart would all hit the same eighth.
-// So the quads of each line are shuffled by an XOR with the square's number. Unlike padding, that costs no
-// memory, and a line that is copied in whole stays one line.
+// eighths of its 128-byte width. Squares that are four lines apart would all start in the same eighth, so one
+// quad of padding follows every fourth line. Unlike an XOR of the address, padding leaves every load of a
+// thread at a constant distance from its first, which saves the main loop registers and instructions.
 template <int kTileRows, bool kAlongDepth>
 struct QuadLayout {
-  static constexpr int kRows = kTileRows, kDepth = 16;
+  static constexpr int kRows = kTileRows, kDepth = 16, kFloats = kRows * (kDepth + 1);
 
   __device__ __forceinline__ static unsigned offset(unsigned row, unsigned depth) {
-    return kAlongDepth ? (row * kDepth + depth) ^ (row & 28) : depth * kRows + (row ^ (depth & 12));
+    return kAlongDepth ? row * kDepth + row / 4 * 4 + depth : depth * kRows + depth / 4 * 4 + row;
   }
 
-  // square[r][d] = element (band + row + r, depth + d). The pattern repeats with each `band` of 32 rows.
-  __device__ __forceinline__ static void read_square(const float* tile, unsigned band, unsigned row,
-                                                     unsigned depth, float (&square)[4][4]) {
-    const float* start = tile + (kAlongDepth ? band * kDepth : band);
+  // square[r][d] is the element r rows and d depths on from `corner`, whose row and depth are multiples of 4.
+  __device__ __forceinline__ static void read_square(const float* corner, float (&square)[4][4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
+      const float4 quad = load_quad(corner + i * (kAlongDepth ? kDepth : kRows));
       if constexpr (kAlongDepth) {
-        const float4 quad = load_quad(start + offset(row + i % 2, depth) + i / 2 * 2 * kDepth);
         square[i][0] = quad.x, square[i][1] = quad.y, square[i][2] = quad.z, square[i][3] = quad.w;
       } else {
-        const float4 quad = load_quad(start + offset(row, depth) + i * kRows);
         square[0][i] = quad.x, square[1][i] = quad.y, square[2][i] = quad.z, square[3][i] = quad.w;
       }
     }
