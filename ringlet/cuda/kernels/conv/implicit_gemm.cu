@@ -13,7 +13,7 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 void run(const Context& context, const Conv& args) {
-  launch_tiled_conv<LargeFmaTile, SmallFmaTile>(context, args, Precision::fp32);
+  launch_tiled_conv<TallFmaTile, SmallFmaTile>(context, args, Precision::fp32);
 }
 
 }  // namespace

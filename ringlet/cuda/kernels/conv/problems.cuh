@@ -159,7 +159,8 @@ inline GroupedProblem<Transposed<Dense>, Transposed<Windows>> backward_weight_pr
   return {.output = {conv.groups, conv.filters, conv.filter_size, conv.out, conv.filter_size,
                      int64_t{conv.filters} * conv.filter_size},
           .depth = conv.output_pixels(),
-          .a = {{conv.dy, static_cast<unsigned>(conv.out_channels), ConvGeometry::has_quads(conv.dy, conv.filters)}},
+          .a = {{conv.dy, static_cast<unsigned>(conv.out_channels),
+                 ConvGeometry::has_quads(conv.dy, conv.filters)}},
           .b = {conv.windows_of_x({0, conv.kernel_h}, {0, conv.kernel_w})},
           .a_group_stride = conv.filters,
           .b_group_stride = conv.inputs};

@@ -19,23 +19,22 @@ class FmaWarp {
   __device__ __forceinline__ void multiply(const float* a_tile, unsigned top, const float* b_tile,
                                            unsigned left, Precision) {
     const float* a_corner = a_tile + LayoutA::offset(top + own_row(), 0);
-const float* b_corner = b_tile + LayoutB::offset(left + own_column(), 0);
+    const float* b_corner = b_tile + LayoutB::offset(left + own_column(), 0);
     // Unrolled in full, the largest tile's loop would outgrow the instruction cache.
 #pragma unroll 2
-for (unsigned depth = 0; depth < LayoutA::kDepth; depth += 4) {
+    for (unsigned depth = 0; depth < LayoutA::kDepth; depth += 4) {
       float b[kAcross][4][4];
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j)
-        LayoutB::read_square(b_corner + LayoutB::offset(32 * j, 0), b[j]);
+      for (int j = 0; j < kAcross; ++j) LayoutB::read_square(b_corner + LayoutB::offset(32 * j, 0), b[j]);
 #pragma unroll
       for (int i = 0; i < kDown; ++i) {
         float a[4][4];
         LayoutA::read_square(a_corner + LayoutA::offset(16 * i, 0), a);
 #pragma unroll
         for (int j = 0; j < kAcross; ++j) multiply_squares(a, b[j], sums_[i][j]);
-}
-a_corner += LayoutA::offset(0, 4);
-b_corner += LayoutB::offset(0, 4);
+      }
+      a_corner += LayoutA::offset(0, 4);
+      b_corner += LayoutB::offset(0, 4);
     }
   }
 
@@ -79,6 +78,9 @@ b_corner += LayoutB::offset(0, 4);
 
 using LargeFmaTile =
     Tile<FmaWarp<64, 64>, TileShape{.warps_down = 2, .warps_across = 2, .stages = 2, .rate = 108}>;
+// For convolutions, whose gathering needs the registers that the large tile would take.
+using TallFmaTile =
+    Tile<FmaWarp<64, 32>, TileShape{.warps_down = 2, .warps_across = 2, .stages = 3, .rate = 96}>;
 using SmallFmaTile =
     Tile<FmaWarp<32, 32>, TileShape{.warps_down = 2, .warps_across = 2, .stages = 4, .rate = 84}>;
 // For a batch of at most 32 rows.

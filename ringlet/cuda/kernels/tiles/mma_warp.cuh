@@ -26,8 +26,8 @@ class MmaWarp {
   __device__ __forceinline__ void multiply(const float* a_tile, unsigned top, const float* b_tile,
                                            unsigned left, Precision precision) {
     const float* a_corner = a_tile + LayoutA::offset(top + own_row(), 4 * t());
-const float* b_corner = b_tile + LayoutB::offset(left + own_row(), 4 * t());
-float a[kDown][4][4], b[kAcross][4][4];
+    const float* b_corner = b_tile + LayoutB::offset(left + own_row(), 4 * t());
+    float a[kDown][4][4], b[kAcross][4][4];
 #pragma unroll
     for (int i = 0; i < kDown; ++i) LayoutA::read_square(a_corner + LayoutA::offset(32 * i, 0), a[i]);
 #pragma unroll

@@ -27,7 +27,9 @@ struct Dense {
   __device__ __forceinline__ unsigned row(int index) const { return index; }
   __device__ __forceinline__ unsigned depth(int index) const { return index; }
   __device__ __forceinline__ bool holds(unsigned, unsigned) const { return true; }
-  __device__ __forceinline__ uint64_t offset(unsigned row, unsigned depth) const { return uint64_t{row} * pitch + depth; }
+  __device__ __forceinline__ uint64_t offset(unsigned row, unsigned depth) const {
+    return uint64_t{row} * pitch + depth;
+  }
 };
 
 template <class View>
@@ -65,8 +67,7 @@ class TileCopier {
   __device__ __forceinline__ TileCopier(const View& view, int top, int rows) : top_(top), rows_(rows) {
     const int last = max(rows - (View::kAlongDepth ? 1 : 4), 0);
 #pragma unroll
-    for (int i = 0; i < kOwnRows; ++i)
-      own_rows_[i] = view.row(min(top + spot<4>(threadIdx.x, i).row, last));
+    for (int i = 0; i < kOwnRows; ++i) own_rows_[i] = view.row(min(top + spot<4>(threadIdx.x, i).row, last));
   }
 
   __device__ __forceinline__ void start(const View& view, float* tile, int first, int end) const {
@@ -82,7 +83,8 @@ class TileCopier {
 #pragma unroll 4
       for (int i = 0; i < 4 * kQuads; ++i) {
         const Spot at = spot<1>(threadIdx.x, i);
-        copy<1>(view, tile + Layout::offset(at.row, at.depth), view.row(min(top_ + at.row, rows_ - 1)), first + at.depth, end);
+        copy<1>(view, tile + Layout::offset(at.row, at.depth), view.row(min(top_ + at.row, rows_ - 1)),
+                first + at.depth, end);
       }
     }
   }
@@ -94,7 +96,7 @@ class TileCopier {
 
   struct Spot {
     int row, depth;
-};
+  };
 
   // Where in the tile a thread's piece number `i` of `kWidth` floats starts.
   template <int kWidth>
@@ -111,7 +113,8 @@ class TileCopier {
     // Even a copy of nothing is given a proper address.
     const auto depth = view.depth(min(index, end - (View::kAlongDepth ? kWidth : 1)));
     const bool held = view.holds(row, depth);
-    cp_async<4 * kWidth>(to, view.data + (held ? view.offset(row, depth) : 0), held && index < end ? 4 * kWidth : 0);
+    cp_async<4 * kWidth>(to, view.data + (held ? view.offset(row, depth) : 0),
+                         held && index < end ? 4 * kWidth : 0);
   }
 
   Row own_rows_[kOwnRows];

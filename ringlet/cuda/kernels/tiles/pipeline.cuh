@@ -33,7 +33,7 @@ struct Tile {
   // The compiler leaves registers for this many blocks on a multiprocessor: 255 a thread for the large warps.
   static constexpr int kResidentBlocks = (Warp::kRows > 32 ? 256 : 384) / kThreads;
   static constexpr int kOffsetOfB = Warp::template Layout<kRows, true>::kFloats;
-static constexpr int kStageFloats = kOffsetOfB + Warp::template Layout<kColumns, true>::kFloats;
+  static constexpr int kStageFloats = kOffsetOfB + Warp::template Layout<kColumns, true>::kFloats;
   static constexpr int kSharedBytes = kStages * kStageFloats * sizeof(float);
   static_assert(kThreads / kWarpSize * Patch<Warp::kColumns>::kFloats <= kStages * kStageFloats);
 };
