@@ -60,7 +60,7 @@ def gpt2_shapes() -> dict[str, list[int]]:
 
 
 def write_gpt2(folder: Path) -> None:
-    """A Hugging Face folder with random weights, whose tokens are single bytes, and `rows.txt` of full rows."""
+    """A Hugging Face folder with random weights and a token for each byte, and `rows.txt` of full rows."""
     generator = random.Random(0)
     header, total = {}, 0
     for name, shape in gpt2_shapes().items():

@@ -84,7 +84,7 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
 
 
 def train(command: Sequence[object]) -> dict[str, float]:
-    """Runs a training program. Returns its last `eval` and `done` events, `process_seconds` and `peak_mib`."""
+    """Runs a training program. Returns its last eval and done events, `process_seconds` and `peak_mib`."""
     with tempfile.TemporaryDirectory() as folder:
         finished = run([*command, "--out", Path(folder) / "run"])
         figures = {"process_seconds": finished.seconds, "peak_mib": finished.peak_mib}

@@ -1,0 +1,1 @@
+ringlet_test(cpu SOURCES *.cpp LINK ringlet_cpu)
