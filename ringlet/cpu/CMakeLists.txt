@@ -12,3 +12,7 @@ else()
   # Register tiles are arrays of vectors, which the sizeless vectors of SVE cannot form. That leaves NEON.
   target_compile_definitions(ringlet_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
+
+# These kernels test their options inside their loops, and count on a copy of the loop for each answer.
+file(GLOB branching kernels/*.cpp)
+set_source_files_properties(${branching} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>)

@@ -35,6 +35,7 @@ void channel_moments(const Context& context, const float* x, int64_t rows, int c
 
   estimate_means(x, rows, channels, means);
   const auto terms = [=](int64_t row, int64_t channel, auto lanes, Vec* sums) {
+    prefetch_rows_ahead(x + row * channels + channel, channels);
     const Vec offset = lanes.load(x + row * channels + channel) - lanes.load(means + channel);
     sums[0] += offset;
     sums[1] = hn::MulAdd(offset, offset, sums[1]);
@@ -135,6 +136,8 @@ void batch_norm_sums(const Context& context, const BatchNorm& args, const float*
   const Layer layer(args, room.data());
   const auto terms = [=](int64_t row, int64_t channel, auto lanes, Vec* held) {
     const int64_t i = row * layer.channels + channel;
+    prefetch_rows_ahead(layer.x + i, layer.channels);
+    prefetch_rows_ahead(dy + i, layer.channels);
     const Vec centred = layer.centred(i, channel, lanes);
     const Vec dz = layer.dz(lanes.load(dy + i), centred, i, channel, lanes);
     held[0] += dz;

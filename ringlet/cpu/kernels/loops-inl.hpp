@@ -58,11 +58,18 @@ HWY_INLINE double sum_vectors(int64_t begin, int64_t end, const Term& term) {
   return total;
 }
 
+inline constexpr int64_t kRowsAtOnce = 8;
+
+// For the terms of `sum_columns`, whose zigzag through the rows hides from the processor what comes next.
+// An address beyond the matrix does no harm.
+HWY_INLINE void prefetch_rows_ahead(const float* at, int64_t columns) {
+  __builtin_prefetch(at + std::max<int64_t>(kRowsAtOnce * columns, 1024));
+}
+
 // Adds `rows` to `sums`, which holds kSums rows of `pitch` floats. It goes through a few rows side by side,
 // so that it reads memory nearly in order and yet keeps its sums in registers.
 template <int kSums, class Terms>
 void add_rows(Range rows, int64_t columns, const Terms& shared_terms, float* sums, int64_t pitch) {
-  constexpr int64_t kRowsAtOnce = 8;
   const Terms terms = shared_terms;
   for (int64_t first = rows.begin; first < rows.end; first += kRowsAtOnce) {
     const int64_t last = std::min(rows.end, first + kRowsAtOnce);
@@ -92,9 +99,11 @@ void sum_columns(const Context& context, int64_t rows, int64_t columns, int work
     float* sums = block_sums.data() + part * size;
     double* totals = part_totals.data() + part * size;
     std::fill_n(totals, size, 0.0);
-    for (int64_t row = mine.begin; row < mine.end; row += kRowsPerBlock) {
+    // Last block first: the kernel before ended there, and the one after starts where this one ends, so both
+    // ends are still in the cache.
+    for (int64_t end = mine.end; end > mine.begin; end -= kRowsPerBlock) {
       std::fill_n(sums, size, 0.0F);
-      add_rows<kSums>({row, std::min(mine.end, row + kRowsPerBlock)}, columns, terms, sums, pitch);
+      add_rows<kSums>({std::max(mine.begin, end - kRowsPerBlock), end}, columns, terms, sums, pitch);
       for (int64_t i = 0; i < size; i += kFloatsPerLine) {
         for (int j = 0; j < kFloatsPerLine; ++j) totals[i + j] += sums[i + j];  // a fixed count vectorizes
       }
