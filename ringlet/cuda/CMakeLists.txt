@@ -1,9 +1,4 @@
 # ringlet_cuda: the same sources, compiled for real GPUs and for the simulator.
-option(RINGLET_UNFINISHED_DEVICES "Build the cuda and sim devices, which do not link yet" OFF)
-if(NOT RINGLET_UNFINISHED_DEVICES)
-  set(RINGLET_CUDA OFF)
-  set(RINGLET_SIM OFF)
-endif()
 include(devices.cmake)
 
 ringlet_library(cuda SOURCES runtime.hpp LINK ringlet_core)
