@@ -1,0 +1,132 @@
+// A GPU, real or simulated: the contenders are the ladders' rungs, cuBLAS and cuDNN.
+#include <map>
+
+#include <apps/kernel_bench/rig.hpp>
+#include <ringlet/cuda/devices.hpp>
+#include <ringlet/cuda/kernels/ladders.hpp>
+#include <ringlet/cuda/streams.hpp>
+#include <ringlet/cuda/survey.hpp>
+#include <ringlet/cuda/vendor/vendor.hpp>
+
+namespace ringlet::RINGLET_GPU {
+namespace {
+
+using bench::Contender;
+using bench::Op;
+using bench::Workload;
+
+// The rungs of the context's precision, and the one that training picks even if it is finer.
+template <class Args>
+std::vector<Contender> rungs_for(const Context& context, const Args& args) {
+  std::vector<Contender> contenders;
+  for (const Rung<Args>& rung : ladder<Args>()) {
+    const bool chosen = &rung == &chosen_rung(context, args);
+    const Precision operands = rung.precision.value_or(context.precision);
+    if (!rung.can_run(context, args) || (operands != context.precision && !chosen)) continue;
+    contenders.push_back({rung.name, context.precision, operands, chosen, [=] { rung.run(context, args); }});
+  }
+  return contenders;
+}
+
+Conv conv_args(const Workload& work) {
+  Conv args{work.the_case().conv};
+  args.out = work.result;
+  if (work.the_case().op == Op::conv_forward) {
+    args.x = work.first, args.weight = work.second, args.bias = work.bias, args.activation = work.activation;
+  } else if (work.the_case().op == Op::conv_backward_data) {
+    args.pass = ConvPass::backward_data, args.dy = work.first, args.weight = work.second;
+  } else {
+    args.pass = ConvPass::backward_weight, args.x = work.first, args.dy = work.second;
+  }
+  return args;
+}
+
+// The operands are packed here, outside of what is timed, and both contenders read the same ones.
+std::vector<Contender> packed_products(const Context& context, const Gemm& args, Vendor& vendor) {
+  const int64_t length = packed_length(args.k);
+  const auto a = std::make_shared<Scratch<uint16_t>>(context.memory, args.m * length);
+  const auto b = std::make_shared<Scratch<uint16_t>>(context.memory, args.n * length);
+  pack_operands(context, args, a->data(), b->data());
+
+  constexpr Precision kBf16 = Precision::bf16;
+  std::vector<Contender> contenders = {
+      {"packed_bf16", kBf16, kBf16, true, [=] { gemm_packed(context, args, a->data(), b->data()); }}};
+  if (args.addend != nullptr) return contenders;  // cuBLAS's call is the bare product
+  const Gemm shape{.m = args.m, .n = args.n, .k = length, .transpose_b = true, .c = args.c};
+  contenders.push_back({Contender::kVendor, kBf16, kBf16, false,
+                        [=, &vendor] { vendor.gemm_bf16(shape, a->data(), b->data()); }});
+  return contenders;
+}
+
+class GpuRig final : public bench::Rig {
+ public:
+  GpuRig(const BackendOptions& options, int multiprocessors)
+      : backend_(make_backend(options)), gpu_(open_gpu(options)), index_(options.gpu) {
+    if (multiprocessors > 0) gpu_.multiprocessors = multiprocessors;
+  }
+
+  Backend& backend() override { return *backend_; }
+  bool has(Precision precision) const override {
+    return precision == Precision::fp32 || gpu_.architecture >= 80;
+  }
+
+  std::vector<Contender> contenders(const Workload& work, Precision setting) override {
+    const Context context{native(backend_->compute_stream()), *backend_, setting, gpu_.multiprocessors,
+                          gpu_.architecture};
+    const Op op = work.the_case().op;
+    if (op == Op::cross_entropy) {
+      return setting == Precision::fp32 ? rungs_for(context, work.cross_entropy()) : std::vector<Contender>{};
+    }
+    const Workspace workspace{[this](size_t bytes) { return backend_->allocate(bytes); },
+                              [this](void* block) { backend_->release(block); }};
+    Vendor& vendor = vendors_.try_emplace(setting, context.stream, setting, workspace).first->second;
+    if (op == Op::gemm_bf16) {
+      return setting == Precision::bf16 ? packed_products(context, work.gemm(), vendor)
+                                        : std::vector<Contender>{};
+    }
+    auto contenders = op == Op::gemm ? rungs_for(context, work.gemm()) : rungs_for(context, conv_args(work));
+    contenders.push_back({Contender::kVendor, setting, setting, false, [&] { work.multiply_with(vendor); }});
+    return contenders;
+  }
+
+  // From the highest clock rate, and the dense multiply-adds that one multiprocessor does in a cycle. The
+  // tensor cores of sm_86, sm_89 and sm_120 are counted as on workstation cards; GeForce cards have half of
+  // that.
+  double peak(Precision precision) override {
+    const int major = attribute(cudaDevAttrComputeCapabilityMajor);
+    const int architecture = 10 * major + attribute(cudaDevAttrComputeCapabilityMinor);
+    const int fp32 = architecture <= 80 ? 64 : 128;
+    int bf16 = 512;
+    if (architecture == 80) bf16 = 1024;
+    if (major == 9) bf16 = 2048;
+    if (major == 10 || major == 11) bf16 = 4096;
+    const int rate = precision == Precision::fp32 ? fp32 : bf16 / (precision == Precision::tf32 ? 2 : 1);
+    return 2e3 * attribute(cudaDevAttrClockRate) * gpu_.multiprocessors * rate;
+  }
+
+  int64_t l2_bytes() const override { return attribute(cudaDevAttrL2CacheSize); }
+
+#ifdef RINGLET_SIMULATED
+  Counters count(const std::function<void()>& work) override { return sim::count(work); }
+#endif
+
+ private:
+  int attribute(cudaDeviceAttr which) const {
+    int value = 0;
+    check(cudaDeviceGetAttribute(&value, which, index_), "reading the GPU's properties");
+    return value;
+  }
+
+  std::unique_ptr<Backend> backend_;
+  Gpu gpu_;
+  int index_;
+  std::map<Precision, Vendor> vendors_;
+};
+
+}  // namespace
+
+std::unique_ptr<bench::Rig> make_rig(const BackendOptions& options, int multiprocessors) {
+  return std::make_unique<GpuRig>(options, multiprocessors);
+}
+
+}  // namespace ringlet::RINGLET_GPU

@@ -1,0 +1,166 @@
+#include <apps/kernel_bench/reference.hpp>
+
+#include <algorithm>
+#include <cmath>
+#include <numeric>
+
+#include <ringlet/core/random.hpp>
+
+namespace ringlet::bench {
+namespace {
+
+// Uniform in ±bound, with all 24 bits in use: a GPU runs faster on short numbers, since they draw less power.
+std::vector<float> random_floats(Random& random, int64_t count, float bound) {
+  std::vector<float> values(count);
+  for (float& value : values)
+    value = static_cast<float>(static_cast<int32_t>(random.bits())) * 0x1p-31F * bound;
+  return values;
+}
+
+// All of [0, count) if that is cheap, and else both ends and as many others as are.
+std::vector<int64_t> sample(int64_t count, int64_t cost_of_each) {
+  const int64_t affordable = std::clamp<int64_t>(20'000'000 / (cost_of_each + 1), 64, 200'000);
+  std::vector<int64_t> indices(std::min(count, affordable));
+  std::iota(indices.begin(), indices.end(), 0);
+  if (count <= affordable) return indices;
+  Random random({1});
+  std::generate(indices.begin() + 1, indices.end(), [&] { return random.below(count); });
+  indices.back() = count - 1;
+  return indices;
+}
+
+struct Sum {
+  double value = 0, squares = 0;
+
+  void add(double a, double b = 1) {
+    value += a * b;
+    squares += a * b * a * b;
+  }
+};
+
+Sum product_element(const Gemm& product, const Inputs& inputs, int64_t index) {
+  const int64_t row = index / product.n, column = index % product.n;
+  Sum sum;
+  for (int64_t depth = 0; depth < product.k; ++depth) {
+    sum.add(inputs.first[product.transpose_a ? depth * product.m + row : row * product.k + depth],
+            inputs.second[product.transpose_b ? column * product.k + depth : depth * product.n + column]);
+  }
+  return sum;
+}
+
+// One multiply-add of a convolution, which joins an element of x, one of the weights and one of y. Each pass
+// sums the terms that meet in one of the three.
+struct Term {
+  int64_t window;  // a pixel of y
+  int filter, tap, channel;
+};
+
+Sum conv_element(const Case& the_case, const Inputs& inputs, int64_t index) {
+  const ConvShape& conv = the_case.conv;
+  const int channels = conv.in_channels / conv.groups, filters = conv.out_channels / conv.groups;
+  const int taps = conv.kernel_h * conv.kernel_w, windows = conv.out_h * conv.out_w;
+  Sum sum;
+  const auto add = [&](const Term& term) {
+    const int64_t row =
+        term.window % windows / conv.out_w * conv.stride - conv.padding + term.tap / conv.kernel_w;
+    const int64_t column = term.window % conv.out_w * conv.stride - conv.padding + term.tap % conv.kernel_w;
+    if (row < 0 || row >= conv.in_h || column < 0 || column >= conv.in_w) return;
+    const int64_t pixel = (term.window / windows * conv.in_h + row) * conv.in_w + column;
+    const int64_t x = pixel * conv.in_channels + term.filter / filters * channels + term.channel;
+    const int64_t weight = (int64_t{term.filter} * taps + term.tap) * channels + term.channel;
+    const int64_t y = term.window * conv.out_channels + term.filter;
+    if (the_case.op == Op::conv_forward) sum.add(inputs.first[x], inputs.second[weight]);
+    if (the_case.op == Op::conv_backward_data && x == index) sum.add(inputs.first[y], inputs.second[weight]);
+    if (the_case.op == Op::conv_backward_weight) sum.add(inputs.first[x], inputs.second[y]);
+  };
+
+  const int64_t terms = the_case.terms();
+  if (the_case.op == Op::conv_forward) {
+    const auto filter = static_cast<int>(index % conv.out_channels);
+    for (int i = 0; i < terms; ++i) add({index / conv.out_channels, filter, i / channels, i % channels});
+  } else if (the_case.op == Op::conv_backward_weight) {
+    const auto filter = static_cast<int>(index / channels / taps),
+               tap = static_cast<int>(index / channels % taps);
+    for (int64_t window = 0; window < terms; ++window)
+      add({window, filter, tap, static_cast<int>(index % channels)});
+  } else {
+    // For each tap, the nearest window. `add` passes over it unless it lands on this very pixel.
+    const int64_t pixel = index / conv.in_channels, image = pixel / conv.in_w / conv.in_h;
+    const auto channel = static_cast<int>(index % conv.in_channels);
+    for (int i = 0; i < terms; ++i) {
+      const int tap = i / filters;
+      const int64_t row = (pixel / conv.in_w % conv.in_h + conv.padding - tap / conv.kernel_w) / conv.stride;
+      const int64_t column = (pixel % conv.in_w + conv.padding - tap % conv.kernel_w) / conv.stride;
+      if (row < 0 || row >= conv.out_h || column < 0 || column >= conv.out_w) continue;
+      add({image * windows + row * conv.out_w + column, channel / channels * filters + i % filters, tap,
+           channel % channels});
+    }
+  }
+  return sum;
+}
+
+std::vector<Expected> expected_losses(const Case& the_case, const Inputs& inputs) {
+  const int64_t classes = the_case.classes;
+  std::vector<Expected> results;
+  for (const int64_t row : sample(the_case.rows, 10 * classes)) {
+    const float* logits = &inputs.first[row * classes];
+    double sum = 0;
+    for (int64_t i = 0; i < classes; ++i) sum += std::exp(double{logits[i]});
+    for (int64_t i = 0; i < classes; ++i) {
+      const double probability = std::exp(double{logits[i]}) / sum,
+                   one_hot = i == inputs.targets[row] ? 1 : 0;
+      results.push_back({row * classes + i, kGradientScale * (probability - one_hot), probability + one_hot});
+    }
+    const double loss = std::log(sum) - logits[inputs.targets[row]];
+    results.push_back({the_case.rows * classes + row, loss, 1 + loss});
+  }
+  return results;
+}
+
+}  // namespace
+
+Inputs::Inputs(const Case& the_case) {
+  Random random({0});
+  const auto [first_size, second_size, result_size] = the_case.sizes();
+  if (the_case.op == Op::cross_entropy) {
+    first = random_floats(random, first_size, 4);
+    targets.resize(the_case.rows);
+    for (int32_t& target : targets) target = static_cast<int32_t>(random.below(the_case.classes));
+    return;
+  }
+  first = random_floats(random, first_size, 1);
+  second = random_floats(random, second_size, 1);
+  if (the_case.fused && the_case.is_product()) {
+    bias = random_floats(random, the_case.product.n, 1);
+    addend = random_floats(random, result_size, 1);
+  } else if (the_case.fused && the_case.op == Op::conv_forward) {
+    bias = random_floats(random, the_case.conv.out_channels, 1);
+  }
+}
+
+std::vector<Expected> expected_results(const Case& the_case, const Inputs& inputs) {
+  if (the_case.op == Op::cross_entropy) return expected_losses(the_case, inputs);
+  std::vector<Expected> results;
+  for (const int64_t index : sample(the_case.sizes()[2], the_case.terms())) {
+    Sum sum = the_case.is_product() ? product_element(the_case.product, inputs, index)
+                                    : conv_element(the_case, inputs, index);
+    if (!inputs.bias.empty()) {
+      sum.add(inputs.bias[index % std::ssize(inputs.bias)]);
+      sum.value = std::max(sum.value, 0.0);
+    }
+    if (!inputs.addend.empty()) sum.add(inputs.addend[index]);
+    results.push_back({index, sum.value, std::sqrt(sum.squares) + std::abs(sum.value)});
+  }
+  return results;
+}
+
+// Each addition rounds by up to 2⁻²⁴ of the running sum, and those errors add up as a random walk does.
+// Rounding the operands changes each term by a share of itself. Both bounds are about eight standard
+// deviations.
+double tolerance(const Case& the_case, Precision precision) {
+  const double of_sums = 0x1p-24 * (16 + 4 * std::sqrt(static_cast<double>(the_case.terms())));
+  if (precision == Precision::fp32) return of_sums;
+  return of_sums + (precision == Precision::tf32 ? 0x1p-8 : 0x1.4p-6);
+}
+
+}  // namespace ringlet::bench

@@ -1,0 +1,60 @@
+// The results, as a table, as JSON and as a chart.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <string>
+#include <vector>
+
+#include <apps/kernel_bench/measure.hpp>
+
+namespace ringlet::bench {
+
+struct Speed : Timing {
+  double gflops = 0, gb_per_second = 0;
+  // The least time that the peak rate and the copy bandwidth allow, over the time taken.
+  double roofline = 0;
+  std::optional<double> vendor_ratio;  // above 1 is faster than the vendor
+};
+
+struct Result {
+  std::string rung;
+  Precision precision = Precision::fp32;
+  bool chosen = false;
+  Verdict verdict;
+  // A right result has one of these, unless it was only checked.
+  std::optional<Speed> speed;
+  std::optional<sim::Counters> counters;
+
+  int64_t bytes_moved() const {
+    return counters->global_loads.bytes_moved() + counters->global_stores.bytes_moved();
+  }
+  int64_t bank_conflicts() const {
+    return counters->shared_loads.bank_conflicts + counters->shared_stores.bank_conflicts;
+  }
+};
+
+struct CaseResults {
+  Case the_case;
+  std::vector<Result> results;
+
+  std::string title() const;
+};
+
+enum class Mode { check, time, count };
+
+struct Report {
+  std::string device, description;
+  Mode mode = Mode::check;
+  // The roofline, in bytes and operations a second. Only with Mode::time.
+  double copy_bandwidth = 0;
+  std::map<Precision, double> peaks;
+  std::vector<CaseResults> cases;
+};
+
+std::string table_heading(const Report& report);
+std::string table_rows(const CaseResults& of_case);
+std::string as_json(const Report& report);
+std::string as_svg(const Report& report);
+
+}  // namespace ringlet::bench

@@ -1,0 +1,41 @@
+// What the benchmark needs of a device.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <vector>
+
+#include <apps/kernel_bench/workload.hpp>
+#include <ringlet/cuda/sim/control.hpp>
+
+namespace ringlet::bench {
+
+class Rig {
+ public:
+  virtual ~Rig() = default;
+
+  virtual Backend& backend() = 0;
+  virtual bool has(Precision precision) const = 0;
+  // The rungs that can compute the workload under this setting, from the lowest up, then the vendor's
+  // library.
+  virtual std::vector<Contender> contenders(const Workload& workload, Precision setting) = 0;
+
+  // Operations a second, at most.
+  virtual double peak(Precision precision) = 0;
+  virtual int64_t l2_bytes() const = 0;
+  // Only the simulator counts.
+  virtual sim::Counters count(const std::function<void()>&) { return {}; }
+};
+
+std::unique_ptr<Rig> make_cpu_rig(const BackendOptions& options);
+
+}  // namespace ringlet::bench
+
+// A `multiprocessors` other than 0 has the kernels plan for that many, which lets small tests reach every
+// tile.
+namespace ringlet::cuda {
+std::unique_ptr<bench::Rig> make_rig(const BackendOptions& options, int multiprocessors = 0);
+}
+namespace ringlet::sim {
+std::unique_ptr<bench::Rig> make_rig(const BackendOptions& options, int multiprocessors = 0);
+}
