@@ -41,4 +41,12 @@ void TrainSettings::check(const Flags& flags) const {
   }
 }
 
+std::unique_ptr<Optimizer> TrainSettings::make_optimizer(const std::vector<Tensor>& parameters) const {
+  if (optimizer == "sgd") return std::make_unique<Sgd>(parameters, SgdOptions{lr, momentum, weight_decay, clip});
+  const AdamOptions options{.lr = lr, .weight_decay = weight_decay, .clip = clip};
+  if (optimizer == "adam") return std::make_unique<Adam>(parameters, options);
+  if (optimizer == "adamw") return std::make_unique<AdamW>(parameters, options);
+  fail<InputError>("there is no optimizer named {}", optimizer);
+}
+
 }  // namespace ringlet

@@ -6,6 +6,7 @@
 
 #include <ringlet/data/sampler.hpp>
 #include <ringlet/train/flags.hpp>
+#include <ringlet/train/optimizers.hpp>
 
 namespace ringlet {
 
@@ -48,6 +49,7 @@ struct TrainSettings {
   // Throws an InputError for flags that contradict each other.
   void check(const Flags& flags) const;
 
+  std::unique_ptr<Optimizer> make_optimizer(const std::vector<Tensor>& parameters) const;
   SamplerOptions sampling() const { return {batch_size, grad_accum, shuffle, static_cast<uint64_t>(seed)}; }
 };
 

@@ -40,16 +40,6 @@ void require_same_job(World& world, const Flags& flags, const TaskTraits& traits
   world.require_same(facts);
 }
 
-std::unique_ptr<Optimizer> make_optimizer(const Module& model, const TrainSettings& settings) {
-  if (settings.optimizer == "sgd") {
-    return std::make_unique<Sgd>(
-        model.parameters(), SgdOptions{settings.lr, settings.momentum, settings.weight_decay, settings.clip});
-  }
-  const AdamOptions options{.lr = settings.lr, .weight_decay = settings.weight_decay, .clip = settings.clip};
-  if (settings.optimizer == "adam") return std::make_unique<Adam>(model.parameters(), options);
-  return std::make_unique<AdamW>(model.parameters(), options);
-}
-
 void load_initial_weights(World& world, Task& task, const std::string& path) {
   std::vector<std::string> notices;
   world.take_time([&] { notices = task.load_initial_weights(path); });
@@ -88,7 +78,7 @@ class Trainer {
       : world_(world), task_(task), settings_(settings), traits_(task.traits()) {
     if (traits_.samples == 0) fail<InputError>("there is no training sample");
     if (world.is_main()) folder_.emplace(settings.out, settings.resume);
-    optimizer_ = make_optimizer(task.model(), settings);
+    optimizer_ = settings.make_optimizer(task.model().parameters());
     find_starting_point(flags);
     parallel_.emplace(task.model(), world.group(), DataParallelOptions{settings.bucket_mb});
     const bool use_graph = settings.graph && !settings.profile && traits_.repeats &&

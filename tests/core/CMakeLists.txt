@@ -1,0 +1,1 @@
+ringlet_test(core SOURCES *.cpp LINK ringlet_cpu ringlet_layers)
