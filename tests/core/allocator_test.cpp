@@ -66,6 +66,6 @@ TEST_CASE_FIXTURE(CountedSystem, "cached memory is given up before the allocator
   limit = 10 << 20;
   allocator.release(allocator.allocate(6 << 20));
   CHECK(allocator.allocate(8 << 20) != nullptr);
-  CHECK_THROWS_WITH_AS(allocator.allocate(4 << 20), "out of memory: asked for 4.0 MiB with 8.0 MiB already in use",
-                       OutOfMemory);
+  CHECK_THROWS_WITH_AS(allocator.allocate(4 << 20),
+                       "out of memory: asked for 4.0 MiB with 8.0 MiB already in use", OutOfMemory);
 }

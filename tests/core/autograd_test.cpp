@@ -13,7 +13,9 @@ using Floats = std::vector<float>;
 
 namespace {
 
-Tensor variable(const Floats& values) { return Tensor::from(values, {std::ssize(values)}).set_requires_grad(true); }
+Tensor variable(const Floats& values) {
+  return Tensor::from(values, {std::ssize(values)}).set_requires_grad(true);
+}
 
 struct CountingObserver : GradientObserver {
   void backward_begins() override { log += "begin "; }

@@ -1,14 +1,16 @@
 """DataParallel's gradients on real ranks: frozen, unused and tied parameters, accumulation, subgroups."""
 
 import pytest
-from harness import require_device, run
+from harness import require_double, run
 
 
 @pytest.mark.parametrize(
-    ("device", "backend", "ranks"), [("cpu", "shm", 2), ("cpu", "shm", 3), ("cpu", "gloo", 3), ("sim", "nccl", 3)]
+    ("device", "backend", "ranks"),
+    [("cpu", "shm", 2), ("cpu", "shm", 3), ("cpu", "gloo", 3), ("sim", "nccl", 3)],
 )
 def test_gradients_are_those_of_one_model_on_all_batches(device, backend, ranks):
-    require_device(device, backend)
+    if backend == "nccl":
+        require_double("nccl")
     result = run("reducer_check", "--device", device, "--backend", backend, "--nproc", ranks)
     assert "all gradients agree" in result.stdout
 

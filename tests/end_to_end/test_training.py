@@ -7,7 +7,17 @@ import re
 import struct
 
 import pytest
-from harness import events, finish, idx_bytes, read_floats, require_device, run, shared_data, start, write_digits
+from harness import (
+    events,
+    finish,
+    idx_bytes,
+    read_floats,
+    require_double,
+    run,
+    shared_data,
+    start,
+    write_digits,
+)
 
 
 @pytest.fixture(scope="module")
@@ -96,7 +106,6 @@ def test_bad_flags(flags, message, tmp_path):
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_a_loss_that_overflows_on_one_rank_stops_all(device, tmp_path):
-    require_device(device)
     # All images are black but the one that rank 1 gets in step 4, on which the huge weights overflow.
     data = write_digits(tmp_path / "data", train=40, side=10)
     pixels = bytearray(40 * 100)
@@ -111,11 +120,25 @@ def test_a_loss_that_overflows_on_one_rank_stops_all(device, tmp_path):
     values = struct.pack("<1010f", *[1e37] * 1000, *[0] * 10)
     (tmp_path / "init").write_bytes(struct.pack("<Q", len(header)) + header + values)
 
-    flags = ["--device", device, "--data", data, "--nproc", 2, "--batch-size", 4, "--no-shuffle", "--save-every", 3]
+    flags = [
+        "--device",
+        device,
+        "--data",
+        data,
+        "--nproc",
+        2,
+        "--batch-size",
+        4,
+        "--no-shuffle",
+        "--save-every",
+        3,
+    ]
     result = run("mnist_ddp", *flags, "--init", tmp_path / "init", "--out", tmp_path / "run", status=1)
     assert "at step 4; the checkpoint of step 3 stays" in result.stderr
     assert [event["step"] for event in events(tmp_path / "run", "step")] == [1, 2, 3]
-    assert read_floats(tmp_path / "run" / "checkpoint.safetensors")["model.fc.weight"][0] == pytest.approx(1e37)
+    assert read_floats(tmp_path / "run" / "checkpoint.safetensors")["model.fc.weight"][0] == pytest.approx(
+        1e37
+    )
 
 
 def test_weights_that_overflow_are_never_saved(tmp_path):
@@ -135,7 +158,9 @@ def test_out_of_memory_names_the_size_and_the_flag(tmp_path):
 def test_toy_gives_the_same_losses_on_any_number_of_ranks(tmp_path):
     for ranks in (1, 3):
         flags = ["--h", 32, "--layers", 2, "--epochs", 20, "--lr", 0.1, "--batch-size", 30 // ranks]
-        result = run("toy_ddp", "--device", "cpu", *flags, "--world_size", ranks, "--out", tmp_path / str(ranks))
+        result = run(
+            "toy_ddp", "--device", "cpu", *flags, "--world_size", ranks, "--out", tmp_path / str(ranks)
+        )
         assert re.search(r"^run time \d+\.\d+$", result.stdout, re.MULTILINE)
     one, three = ([event["loss"] for event in events(tmp_path / name, "step")] for name in "13")
     assert len(set(one)) == 20
@@ -145,12 +170,29 @@ def test_toy_gives_the_same_losses_on_any_number_of_ranks(tmp_path):
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 def test_profile(digits, device, tmp_path):
-    require_device(device)
-    flags = ["--device", device, "--data", digits, "--nproc", 2, "--max-steps", 3, "--profile", "--out", tmp_path]
+    if device == "sim":
+        require_double("nccl")
+    flags = [
+        "--device",
+        device,
+        "--data",
+        digits,
+        "--nproc",
+        2,
+        "--max-steps",
+        3,
+        "--profile",
+        "--out",
+        tmp_path,
+    ]
     table = run("mnist_ddp", *flags).stdout
     for row in ("data", "compute", "communication", r"linear \(backward\)"):
         assert re.search(rf"^  {row} +\d+\.\d+ +\d+\.\d%", table, re.MULTILINE)
-    spans = [event for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"] if event["ph"] == "X"]
+    spans = [
+        event
+        for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
+        if event["ph"] == "X"
+    ]
     reductions = [(span["pid"], span["tid"]) for span in spans if span["name"] == "all_reduce"]
     stream = 2 if device == "sim" else 1
     assert reductions == [(1, stream)] * 3 + [(2, stream)] * 3

@@ -7,7 +7,7 @@ import models
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import events, require_device, run, shared_data, write_digits
+from harness import events, run, shared_data, write_digits
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -19,7 +19,9 @@ def read_idx(folder, prefix, side):
     def content(name, skip):
         (path,) = folder.glob(f"{prefix}-{name}*")
         data = path.read_bytes()
-        return torch.frombuffer(bytearray(gzip.decompress(data) if path.suffix == ".gz" else data), dtype=torch.uint8)[skip:]
+        return torch.frombuffer(
+            bytearray(gzip.decompress(data) if path.suffix == ".gz" else data), dtype=torch.uint8
+        )[skip:]
 
     return content("images", 16).reshape(-1, 1, side, side), content("labels", 8).long()
 
@@ -58,12 +60,30 @@ def digits(tmp_path_factory):
 @pytest.mark.parametrize(("ranks", "accumulation", "clip"), [(1, 1, 0), (2, 1, 0), (3, 1, 0), (2, 3, 0.5)])
 @pytest.mark.parametrize("name", ["linear", "mlp", "cnn"])
 def test_losses_and_weights(digits, tmp_path, name, ranks, accumulation, clip, device):
-    require_device(device)
     torch.manual_seed(0)
     model = models.build(name, side=SIDE)
     save_file(model.state_dict(), tmp_path / "init.safetensors")
-    flags = ["--model", name, "--device", device, "--nproc", ranks, "--data", digits, "--no-shuffle", "--epochs", 2]
-    flags += ["--batch-size", GLOBAL_BATCH // ranks // accumulation, "--grad-accum", accumulation, "--clip", clip]
+    flags = [
+        "--model",
+        name,
+        "--device",
+        device,
+        "--nproc",
+        ranks,
+        "--data",
+        digits,
+        "--no-shuffle",
+        "--epochs",
+        2,
+    ]
+    flags += [
+        "--batch-size",
+        GLOBAL_BATCH // ranks // accumulation,
+        "--grad-accum",
+        accumulation,
+        "--clip",
+        clip,
+    ]
     flags += ["--optimizer", "sgd", "--lr", 0.05, "--momentum", 0.9, "--wd", 0.01, "--bucket-mb", 0.01]
     flags += ["--init", tmp_path / "init.safetensors"]
     run("mnist_ddp", *flags, "--out", tmp_path / "run")
@@ -82,7 +102,6 @@ def test_losses_and_weights(digits, tmp_path, name, ranks, accumulation, clip, d
 @pytest.mark.parametrize("device", ["cpu", "sim"])
 @pytest.mark.parametrize("name", ["sgd", "adam", "adamw"])
 def test_optimizers_on_given_gradients(tmp_path, name, device):
-    require_device(device)
     torch.manual_seed(1)
     shapes, steps = [(5, 3, 2, 2), (7,), (33, 4), (1,)], 8
     given = {f"weight.{index}": torch.randn(shape) for index, shape in enumerate(shapes)}
@@ -93,7 +112,9 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
     momentum = {"momentum": 0.9} if name == "sgd" else {}
 
     def in_pytorch(dtype):
-        weights = {key: value.to(dtype, copy=True) for key, value in given.items() if key.startswith("weight")}
+        weights = {
+            key: value.to(dtype, copy=True) for key, value in given.items() if key.startswith("weight")
+        }
         kind = {"sgd": torch.optim.SGD, "adam": torch.optim.Adam, "adamw": torch.optim.AdamW}[name]
         optimizer = kind(weights.values(), lr=0.1, weight_decay=0.1, **momentum)
         for step in range(steps):
@@ -104,10 +125,23 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
             optimizer.step()
         return weights
 
-    flags = ["--optimizer", name, "--lr", 0.1, "--wd", 0.1, "--momentum", momentum.get("momentum", 0), "--clip", 10]
+    flags = [
+        "--optimizer",
+        name,
+        "--lr",
+        0.1,
+        "--wd",
+        0.1,
+        "--momentum",
+        momentum.get("momentum", 0),
+        "--clip",
+        10,
+    ]
     files = ["--init", tmp_path / "given", "--out", tmp_path / "result"]
     run("optimizer_probe", "--device", device, "--nproc", 1, "--max-steps", steps, *flags, *files)
-    assert_as_close_as_pytorch(load_file(tmp_path / "result"), in_pytorch(torch.float32), in_pytorch(torch.float64))
+    assert_as_close_as_pytorch(
+        load_file(tmp_path / "result"), in_pytorch(torch.float32), in_pytorch(torch.float64)
+    )
 
 
 @pytest.mark.parametrize(
@@ -119,7 +153,19 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
 )
 def test_pytorch_counts_the_same_correct_digits(tmp_path, name, epochs, least):
     mnist = shared_data("mnist")
-    run("mnist_ddp", "--device", "cpu", "--data", mnist, "--model", name, "--epochs", epochs, "--out", tmp_path)
+    run(
+        "mnist_ddp",
+        "--device",
+        "cpu",
+        "--data",
+        mnist,
+        "--model",
+        name,
+        "--epochs",
+        epochs,
+        "--out",
+        tmp_path,
+    )
     model = models.build(name).eval()
     model.load_state_dict(load_file(tmp_path / "model.safetensors"), strict=True)
     images, labels = read_idx(mnist, "t10k", 28)
@@ -133,15 +179,31 @@ def scalars(folder, tag):
 
 
 def test_tensorboard_reads_each_epoch_once_over_a_resume(digits, tmp_path):
-    flags = ["--device", "cpu", "--data", digits, "--batch-size", 6, "--epochs", 3, "--out", tmp_path, "--resume"]
+    flags = [
+        "--device",
+        "cpu",
+        "--data",
+        digits,
+        "--batch-size",
+        6,
+        "--epochs",
+        3,
+        "--out",
+        tmp_path,
+        "--resume",
+    ]
     run("mnist_ddp", *flags, "--max-steps", 6)
     run("mnist_ddp", *flags)
     ends = [event for event in events(tmp_path, "eval") if event["step"] % 4 == 0]
     assert scalars(tmp_path, "loss/test") == [(e["epoch"], pytest.approx(e["loss"])) for e in ends]
-    assert scalars(tmp_path, "acc/test_top1") == [(e["epoch"], pytest.approx(100 * e["correct"] / 11)) for e in ends]
+    assert scalars(tmp_path, "acc/test_top1") == [
+        (e["epoch"], pytest.approx(100 * e["correct"] / 11)) for e in ends
+    ]
     losses = [event["loss"] for event in events(tmp_path, "step")]
     means = [(12 * sum(losses[at : at + 3]) + losses[at + 3]) / SAMPLES for at in (0, 4, 8)]
-    assert scalars(tmp_path, "loss/train") == [(epoch, pytest.approx(mean)) for epoch, mean in enumerate(means)]
+    assert scalars(tmp_path, "loss/train") == [
+        (epoch, pytest.approx(mean)) for epoch, mean in enumerate(means)
+    ]
     for tag in ("acc/train_top1", "acc/train_top5", "acc/test_top5"):
         assert [step for step, _ in scalars(tmp_path, tag)] == [0, 1, 2]
 

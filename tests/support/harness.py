@@ -21,6 +21,12 @@ def program(name):
     return str(path)
 
 
+def require_double(library):
+    """A double of an NVIDIA library is built only where that library's header is."""
+    if not list(BUILD.glob(f"doubles/lib{library}.so*")):
+        pytest.skip(f"this build has no double of lib{library}")
+
+
 def environment(**extra):
     """The caller's environment, with `extra` added."""
     return {**os.environ, **{name: str(value) for name, value in extra.items()}}
@@ -65,6 +71,18 @@ def events(folder, kind):
     """The lines of one kind in a run's metrics.jsonl."""
     lines = (Path(folder) / "metrics.jsonl").read_text().splitlines()
     return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+
+def read_floats(path):
+    """The float32 tensors of a safetensors file, each as a flat tuple."""
+    content = Path(path).read_bytes()
+    data_start = 8 + struct.unpack_from("<Q", content)[0]
+    header = json.loads(content[8:data_start])
+    spans = {name: entry["data_offsets"] for name, entry in header.items() if entry.get("dtype") == "F32"}
+    return {
+        name: struct.unpack_from(f"<{(end - begin) // 4}f", content, data_start + begin)
+        for name, (begin, end) in spans.items()
+    }
 
 
 def shared_data(name):

@@ -5,6 +5,6 @@
 #include <ringlet/cpu/backend.hpp>
 
 struct OnCpu {
-  std::unique_ptr<ringlet::Backend> device = ringlet::make_cpu_backend({});
+  std::unique_ptr<ringlet::Backend> device = ringlet::cpu::make_backend({});
   ringlet::BackendScope scope{*device};
 };

@@ -38,7 +38,8 @@ struct SavedRun : OnCpu {
 
   SavedRun() {
     saved.step(1);
-    save_checkpoint(path, saved.model, saved.optimizer, {.step = 7, .best_merit = 0.1 + 0.2}, {{"--lr", "0.5"}}, {});
+    save_checkpoint(path, saved.model, saved.optimizer, {.step = 7, .best_merit = 0.1 + 0.2},
+                    {{"--lr", "0.5"}}, {});
   }
   ~SavedRun() { std::filesystem::remove(path); }
 };

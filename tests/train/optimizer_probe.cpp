@@ -1,5 +1,5 @@
-// Applies an optimizer to given gradients. The file holds "weight.N" and "gradient.STEP.N"; a gradient that is
-// missing is one that the step did not reach.
+// Applies an optimizer to given gradients. The file holds "weight.N" and "gradient.STEP.N"; a gradient that
+// is missing is one that the step did not reach.
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/launch.hpp>

@@ -1,5 +1,5 @@
-// Runs on several ranks. In each case, the gradients under DataParallel must be those that one plain model gets
-// from every rank's loss in turn.
+// Runs on several ranks. In each case, the gradients under DataParallel must be those that one plain model
+// gets from every rank's loss in turn.
 #include <cmath>
 
 #include <ringlet/core/autograd.hpp>
@@ -26,14 +26,17 @@ std::unique_ptr<Net> net_from_seed(uint64_t seed) {
   return std::make_unique<Net>();
 }
 
-Tensor batch_of(int rank, uint64_t number = 0) { return Random({static_cast<uint64_t>(rank), number}).normal_tensor({3, 6}); }
+Tensor batch_of(int rank, uint64_t number = 0) {
+  return Random({static_cast<uint64_t>(rank), number}).normal_tensor({3, 6});
+}
 Tensor loss_of(const Tensor& y) { return sum(y * y); }
 
 void require_same_gradients(const std::string& name, const Module& model, const Module& reference) {
   const std::vector<NamedTensor> expected = reference.named_parameters(), actual = model.named_parameters();
   for (size_t index = 0; index < expected.size(); ++index) {
     const Tensor want = expected[index].tensor.grad(), got = actual[index].tensor.grad();
-    if (want.defined() != got.defined()) fail("{}: only one side has a gradient for {}", name, actual[index].name);
+    if (want.defined() != got.defined())
+      fail("{}: only one side has a gradient for {}", name, actual[index].name);
     if (!want.defined()) continue;
     const std::vector<float> wanted = want.values(), gotten = got.values();
     for (size_t i = 0; i < wanted.size(); ++i) {
@@ -80,7 +83,9 @@ std::vector<Case> cases() {
       {"used by some ranks, declared", layer_by_rank, [](Net&) {}, true},
       {"tied", [](Net& net, int rank, auto) { loss_of(linear(net(batch_of(rank)), net.tied)).backward(); }},
       {"two forward passes",
-       [](Net& net, int rank, auto) { (loss_of(net(batch_of(rank, 1))) + loss_of(net(batch_of(rank, 2)))).backward(); }},
+       [](Net& net, int rank, auto) {
+         (loss_of(net(batch_of(rank, 1))) + loss_of(net(batch_of(rank, 2)))).backward();
+       }},
       {"two backward passes",
        [](Net& net, int rank, auto) {
          loss_of(net(batch_of(rank, 1))).backward();
