@@ -15,7 +15,8 @@ void TrainSettings::add_flags(Flags& flags) {
   flags.number("--momentum", momentum, "Momentum of sgd", {0, 1});
   flags.number("--wd", weight_decay, "Weight decay", {0, 1e38});
   flags.number("--clip", clip, "Largest norm of the gradient; 0 for no limit", {0, 1e38});
-  flags.number("--seed", seed, "Seed of the first weights, the order of samples, dropout and augmentation", {0});
+  flags.number("--seed", seed, "Seed of the first weights, the order of samples, dropout and augmentation",
+               {0});
   flags.toggle("--no-shuffle", shuffle, "Take the samples in their stored order", false);
   flags.toggle("--no-eval", evaluates, "Never evaluate", false);
   flags.number("--bucket-mb", bucket_mb, "MiB of gradients in one all-reduce", {0, 1e6});
@@ -42,7 +43,8 @@ void TrainSettings::check(const Flags& flags) const {
 }
 
 std::unique_ptr<Optimizer> TrainSettings::make_optimizer(const std::vector<Tensor>& parameters) const {
-  if (optimizer == "sgd") return std::make_unique<Sgd>(parameters, SgdOptions{lr, momentum, weight_decay, clip});
+  if (optimizer == "sgd")
+    return std::make_unique<Sgd>(parameters, SgdOptions{lr, momentum, weight_decay, clip});
   const AdamOptions options{.lr = lr, .weight_decay = weight_decay, .clip = clip};
   if (optimizer == "adam") return std::make_unique<Adam>(parameters, options);
   if (optimizer == "adamw") return std::make_unique<AdamW>(parameters, options);

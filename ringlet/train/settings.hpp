@@ -10,8 +10,8 @@
 
 namespace ringlet {
 
-// A program sets its recipe's defaults before `add_flags`. Defaults that depend on other flags or on the world
-// are set after parsing, where `flags.given(...)` is false.
+// A program sets its recipe's defaults before `add_flags`. Defaults that depend on other flags or on the
+// world are set after parsing, where `flags.given(...)` is false.
 struct TrainSettings {
   int64_t epochs = 5;
   int64_t batch_size = 32;
