@@ -1,4 +1,4 @@
-"""What every training program does: its files, its console, and how it ends when numbers or memory run out."""
+"""What every training program does: its files, its console, and its end when numbers or memory run out."""
 
 import json
 import os
