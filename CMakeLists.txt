@@ -23,6 +23,7 @@ foreach(folder core cpu cuda comm layers data train)
   add_subdirectory(ringlet/${folder})
 endforeach()
 add_subdirectory(apps)
+include(cmake/package.cmake)
 
 if(RINGLET_TESTS)
   enable_testing()
