@@ -1,0 +1,54 @@
+// Non-blocking stream sockets: TCP between hosts, and nameless Unix sockets within one.
+#pragma once
+
+#include <chrono>
+#include <string>
+#include <utility>
+
+namespace ringlet::comm {
+
+using Clock = std::chrono::steady_clock;
+using Deadline = Clock::time_point;
+
+Deadline seconds_from_now(double seconds);
+
+// Owns a file descriptor.
+class Descriptor {
+ public:
+  explicit Descriptor(int number = -1) : number_(number) {}
+  ~Descriptor();
+  Descriptor(Descriptor&& other) noexcept : number_(std::exchange(other.number_, -1)) {}
+  Descriptor& operator=(Descriptor&& other) noexcept {
+    std::swap(number_, other.number_);
+    return *this;
+  }
+
+  int number() const { return number_; }
+  explicit operator bool() const { return number_ >= 0; }
+
+ private:
+  int number_;
+};
+
+struct Endpoint {
+  std::string host;  // empty for a socket in Linux's abstract namespace, which needs no port and no file
+  int port = 0;
+  std::string local_name;
+
+  std::string str() const;
+};
+
+// Listens on loopback alone if the host is "localhost" or a loopback number. Port 0 takes any free port.
+Descriptor listen_at(const Endpoint& endpoint);
+// Empty when nobody is waiting. Other users' processes are turned away from a local socket.
+Descriptor accept_from(const Descriptor& listener);
+// One attempt. On failure the result is empty and `cause` says why.
+Descriptor try_connect(const Endpoint& endpoint, Deadline deadline, std::string& cause);
+
+// Waits for poll's `events`, and returns false at the deadline.
+bool wait_for(const Descriptor& socket, short events, Deadline deadline);
+int own_port(const Descriptor& socket);
+// This end's IP address, or "" if the connection does not leave the host.
+std::string outward_address(const Descriptor& socket);
+
+}  // namespace ringlet::comm

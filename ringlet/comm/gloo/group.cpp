@@ -1,0 +1,189 @@
+// The process group over Gloo's TCP transport.
+#include <gloo/allgather.h>
+#include <gloo/allreduce.h>
+#include <gloo/barrier.h>
+#include <gloo/broadcast.h>
+#include <gloo/common/error.h>
+#include <gloo/reduce.h>
+#include <gloo/rendezvous/context.h>
+#include <gloo/transport/tcp/device.h>
+
+#include <csignal>
+#include <cstdlib>
+
+#include <ringlet/comm/combine.hpp>
+#include <ringlet/comm/control/bytes.hpp>
+#include <ringlet/comm/team_group.hpp>
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/waiting.hpp>
+
+namespace ringlet::comm {
+namespace {
+
+// The watchdog decides when a wait is too long, since it knows whether a rank is saving.
+constexpr std::chrono::hours kNoTimeout{24 * 20};
+
+// Gloo has each rank set its keys and then read the others', so the first read exchanges them all.
+class TeamStore final : public gloo::rendezvous::Store {
+ public:
+  explicit TeamStore(const Team& team) : team_(team) {}
+
+  void set(const std::string& key, const std::vector<char>& data) override {
+    own_ += pack({key, {data.begin(), data.end()}});
+  }
+
+  std::vector<char> get(const std::string& key) override {
+    exchange();
+    const std::string& value = entries_.at(key);
+    return {value.begin(), value.end()};
+  }
+
+  using Store::wait;
+  void wait(const std::vector<std::string>& /*keys*/) override { exchange(); }
+
+ private:
+  void exchange() {
+    if (own_.empty()) return;
+    for (const std::string& packed : team_.all_gather(std::exchange(own_, ""))) {
+      const std::vector<std::string> fields = unpack(packed);
+      for (size_t i = 0; i + 1 < fields.size(); i += 2) entries_[fields[i]] = fields[i + 1];
+    }
+  }
+
+  const Team& team_;
+  std::string own_;
+  std::map<std::string, std::string> entries_;
+};
+
+std::shared_ptr<gloo::transport::Device> open_device(const std::string& address) {
+  gloo::transport::tcp::attr where;
+  const char* interface = std::getenv("GLOO_SOCKET_IFNAME");
+  if (interface != nullptr) where.iface = interface;
+  if (where.iface.empty()) where.hostname = address;
+  try {
+    return gloo::transport::tcp::CreateDevice(where);
+  } catch (const std::exception& error) {
+    fail<InputError>(
+        "Gloo cannot use {}: set GLOO_SOCKET_IFNAME to an interface that reaches the other hosts ({})",
+        where.iface + where.hostname, error.what());
+  }
+}
+
+gloo::AllreduceOptions::Func reduction(ReduceOp op) {
+  return [op](void* out, const void* a, const void* b, size_t count) {
+    combine(op, static_cast<const float*>(a), static_cast<const float*>(b), static_cast<float*>(out), count);
+  };
+}
+
+class GlooGroup final : public HostGroup {
+ public:
+  GlooGroup(const Team& team, std::shared_ptr<gloo::transport::Device> device)
+      : HostGroup(team),
+        device_(std::move(device)),
+        context_(std::make_shared<gloo::rendezvous::Context>(rank(), size())) {
+    context_->setTimeout(kNoTimeout);
+    TeamStore store(team);
+    guarded([&] { context_->connectFullMesh(store, device_); });
+  }
+
+  // Closing resets the connections, which would fail a rank that is still in the last collective.
+  ~GlooGroup() override {
+    static auto* const retired = new std::vector<std::shared_ptr<gloo::Context>>;
+    retired->push_back(std::move(context_));
+  }
+
+  const char* name() const override { return "gloo"; }
+
+ private:
+  template <class Work>
+  static void guarded(const Work& work) {
+    const Waiting waiting;
+    try {
+      work();
+    } catch (const gloo::Exception& error) {
+      fail_unless_explained(fmt::format("Gloo: {}", error.what()));
+    }
+  }
+
+  // Gloo pairs a send with a receive of the same tag, so different calls never exchange data.
+  template <class Options>
+  Options options_for(uint32_t tag) const {
+    Options options(context_);
+    options.setTag(tag);
+    return options;
+  }
+
+  void run_on_host(const Collective& collective, uint32_t tag, Bytes input, Bytes output) override {
+    guarded([&] {
+      switch (collective.kind) {
+        case Collective::Kind::all_reduce:
+          return sum_everywhere(floats(output), collective.op, tag);
+        case Collective::Kind::reduce:
+          return sum_on(collective.root, floats(input), floats(output), collective.op, tag);
+        case Collective::Kind::broadcast:
+          return copy_from(collective.root, output, tag);
+        case Collective::Kind::all_gather:
+          return gather(input, output, tag);
+        case Collective::Kind::reduce_scatter:
+          // Gloo's own needs buffers that are registered in advance. One reduce a share moves as many bytes.
+          for (int root = 0; root < size(); ++root) {
+            sum_on(root, floats(input.subspan(root * output.size(), output.size())), floats(output),
+                   collective.op, tag + root);
+          }
+          return;
+        case Collective::Kind::barrier:
+          auto options = options_for<gloo::BarrierOptions>(tag);
+          return gloo::barrier(options);
+      }
+    });
+  }
+
+  void sum_everywhere(std::span<float> data, ReduceOp op, uint32_t tag) {
+    auto options = options_for<gloo::AllreduceOptions>(tag);
+    options.setOutput(data.data(), data.size());
+    options.setReduceFunction(reduction(op));
+    gloo::allreduce(options);
+  }
+
+  // Gloo writes partial sums into every rank's output, so it gets a copy.
+  void sum_on(int root, std::span<const float> input, std::span<float> output, ReduceOp op, uint32_t tag) {
+    partial_.assign(input.begin(), input.end());
+    auto options = options_for<gloo::ReduceOptions>(tag);
+    options.setOutput(partial_.data(), partial_.size());
+    options.setRoot(root);
+    options.setReduceFunction(reduction(op));
+    gloo::reduce(options);
+    if (rank() == root) std::ranges::copy(partial_, output.begin());
+  }
+
+  void copy_from(int root, Bytes data, uint32_t tag) {
+    auto options = options_for<gloo::BroadcastOptions>(tag);
+    options.setOutput(data.data(), data.size());
+    options.setRoot(root);
+    gloo::broadcast(options);
+  }
+
+  void gather(Bytes input, Bytes output, uint32_t tag) {
+    auto options = options_for<gloo::AllgatherOptions>(tag);
+    if (input.data() != output.data() + rank() * input.size()) options.setInput(input.data(), input.size());
+    options.setOutput(output.data(), output.size());
+    gloo::allgather(options);
+  }
+
+  std::shared_ptr<ProcessGroup> make_alike(const Team& team) const override {
+    return std::make_shared<GlooGroup>(team, device_);
+  }
+
+  std::shared_ptr<gloo::transport::Device> device_;
+  std::shared_ptr<gloo::rendezvous::Context> context_;
+  std::vector<float> partial_;
+};
+
+}  // namespace
+
+std::shared_ptr<ProcessGroup> make_gloo_group(const Team& team) {
+  std::signal(SIGPIPE, SIG_IGN);  // Gloo may write to a rank that has just died
+  return std::make_shared<GlooGroup>(team, open_device(team.peers().address()));
+}
+
+}  // namespace ringlet::comm

@@ -1,0 +1,36 @@
+#include <ringlet/comm/shm/shared_memory.hpp>
+
+#include <fcntl.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include <cerrno>
+#include <cstring>
+
+#include <ringlet/core/error.hpp>
+
+namespace ringlet::comm {
+
+SharedMemory::SharedMemory(size_t bytes) : file_(memfd_create("ringlet", MFD_CLOEXEC)), bytes_(bytes) {
+  if (!file_ || ftruncate(file_.number(), static_cast<off_t>(bytes)) != 0) {
+    fail("cannot make {} bytes of shared memory: {}", bytes, std::strerror(errno));
+  }
+  map();
+}
+
+SharedMemory::SharedMemory(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+  if (!file_) fail("cannot open another process's shared memory, {}: {}", path, std::strerror(errno));
+  bytes_ = lseek(file_.number(), 0, SEEK_END);
+  map();
+}
+
+SharedMemory::~SharedMemory() { munmap(data_, bytes_); }
+
+std::string SharedMemory::path() const { return fmt::format("/proc/{}/fd/{}", getpid(), file_.number()); }
+
+void SharedMemory::map() {
+  data_ = mmap(nullptr, bytes_, PROT_READ | PROT_WRITE, MAP_SHARED, file_.number(), 0);
+  if (data_ == MAP_FAILED) fail("cannot map {} bytes of shared memory: {}", bytes_, std::strerror(errno));
+}
+
+}  // namespace ringlet::comm

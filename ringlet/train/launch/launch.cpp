@@ -1,0 +1,90 @@
+// Decides whether this process is a rank, or the supervisor that starts this host's ranks.
+#include <ringlet/train/launch.hpp>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/train/launch/device_choice.hpp>
+#include <ringlet/train/launch/rank.hpp>
+#include <ringlet/train/launch/report.hpp>
+#include <ringlet/train/launch/signals.hpp>
+#include <ringlet/train/launch/supervisor.hpp>
+
+namespace ringlet {
+namespace {
+
+constexpr int kRanksWithoutGpus = 2;
+
+// With --nnodes, a launcher has started one process a host, and that process starts the ranks.
+void settle_node_rank(const Placement& placement, LaunchOptions& options) {
+  if (!options.node_rank && options.nnodes == placement.size) options.node_rank = placement.rank;
+  if (!options.node_rank) {
+    fail<InputError>("--nnodes {} needs --node-rank, from 0 to {}", options.nnodes, options.nnodes - 1);
+  }
+  if (*options.node_rank >= options.nnodes) {
+    fail<InputError>("--node-rank {} must be less than --nnodes, which is {}", *options.node_rank,
+                     options.nnodes);
+  }
+}
+
+// CUDA starts threads, which must not be the ones to take the supervisor's signals.
+DeviceChoice choose_device_quietly(LaunchOptions options) {
+  struct Blocked {
+    sigset_t signals = stop_signals(), previous{};
+    Blocked() {
+      sigaddset(&signals, SIGCHLD);
+      pthread_sigmask(SIG_BLOCK, &signals, &previous);
+    }
+    ~Blocked() { pthread_sigmask(SIG_SETMASK, &previous, nullptr); }
+  } const blocked;
+  return choose_device(options);
+}
+
+int start(LaunchOptions& options, std::optional<int> suggested, const std::function<void(World&)>& body) {
+  const Placement placement = read_placement(options);
+  if (placement.launcher == Launcher::supervisor) return run_rank(placement, options, body);
+  if (placement.launcher != Launcher::none && options.nnodes == 1) {
+    if (options.nproc && options.nproc != placement.local_size.value_or(placement.size) &&
+        placement.rank == 0) {
+      tell_user(fmt::format("warning: --nproc {} is ignored, since the launcher has set the world size to {}",
+                            *options.nproc, placement.size));
+    }
+    return run_rank(placement, options, body);
+  }
+
+  settle_node_rank(placement, options);
+  const DeviceChoice choice = choose_device_quietly(options);
+  const int usual = choice.device == Device::cuda  ? choice.gpus
+                    : choice.device == Device::sim ? std::min(choice.gpus, kRanksWithoutGpus)
+                                                   : kRanksWithoutGpus;
+  options.nproc = options.nproc.value_or(suggested.value_or(usual));
+  if (*options.nproc < 1 || int64_t{*options.nproc} * options.nnodes > kMostRanks) {
+    fail<InputError>("a job has 1 to {} ranks, not {} on each of {} hosts", kMostRanks, *options.nproc,
+                     options.nnodes);
+  }
+  require_gpus(choice, *options.nproc, options);
+  // A single rank stays in this process, where a debugger finds it.
+  if (*options.nproc == 1 && options.nnodes == 1) return run_rank({}, options, body);
+  return supervise(options);
+}
+
+}  // namespace
+
+int launch(int argc, char** argv, const std::function<void(World&)>& body) {
+  Flags flags;
+  return launch(flags, argc, argv, body);
+}
+
+int launch(Flags& flags, int argc, char** argv, const std::function<void(World&)>& body,
+           const LaunchHooks& hooks) {
+  LaunchOptions options;
+  try {
+    options.add_flags(flags);
+    if (!flags.parse(argc, argv)) return 0;
+    return start(options, hooks.after_parsing ? hooks.after_parsing() : std::nullopt, body);
+  } catch (...) {
+    const comm::Failure failure = current_failure();
+    tell_user(failure.text);
+    return failure.status;
+  }
+}
+
+}  // namespace ringlet

@@ -1,0 +1,45 @@
+// SIGINT and SIGTERM.
+#pragma once
+
+#include <csignal>
+#include <cstdint>
+#include <string>
+
+namespace ringlet {
+
+inline constexpr int kSignalStatus = 128;
+
+// Tells a second request to stop from an echo of the first: `timeout` signals a process and then its group.
+class StopRequests {
+ public:
+  // Whether this signal is a second request. Safe in a signal handler.
+  bool is_repeat();
+
+ private:
+  int64_t first_ = 0;  // nanoseconds
+};
+
+// While it lives, a signal exits with 128 + n, unless `defer` has been called.
+class SignalHandlers {
+ public:
+  SignalHandlers();
+  ~SignalHandlers();
+  SignalHandlers(const SignalHandlers&) = delete;
+  SignalHandlers& operator=(const SignalHandlers&) = delete;
+
+  static void defer();
+  static int received();
+
+ private:
+  struct sigaction interrupt_{};
+  struct sigaction terminate_{};
+};
+
+sigset_t stop_signals();
+// Passes the supervisor's signal on. It never counts as a second one, since Ctrl-C reaches the ranks directly
+// too.
+void forward_signal(pid_t rank, int signal);
+// As in "SIGKILL".
+std::string signal_name(int signal);
+
+}  // namespace ringlet
