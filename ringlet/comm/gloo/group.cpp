@@ -23,36 +23,26 @@ namespace {
 // The watchdog decides when a wait is too long, since it knows whether a rank is saving.
 constexpr std::chrono::hours kNoTimeout{24 * 20};
 
-// Gloo has each rank set its keys and then read the others', so the first read exchanges them all.
+// While it connects, Gloo has every rank set the same number of keys, so setting one can be a collective.
 class TeamStore final : public gloo::rendezvous::Store {
  public:
   explicit TeamStore(const Team& team) : team_(team) {}
 
   void set(const std::string& key, const std::vector<char>& data) override {
-    own_ += pack({key, {data.begin(), data.end()}});
-  }
-
-  std::vector<char> get(const std::string& key) override {
-    exchange();
-    const std::string& value = entries_.at(key);
-    return {value.begin(), value.end()};
-  }
-
-  using Store::wait;
-  void wait(const std::vector<std::string>& /*keys*/) override { exchange(); }
-
- private:
-  void exchange() {
-    if (own_.empty()) return;
-    for (const std::string& packed : team_.all_gather(std::exchange(own_, ""))) {
-      const std::vector<std::string> fields = unpack(packed);
-      for (size_t i = 0; i + 1 < fields.size(); i += 2) entries_[fields[i]] = fields[i + 1];
+    for (const std::string& packed : team_.all_gather(pack({key, {data.begin(), data.end()}}))) {
+      const std::vector<std::string> entry = unpack(packed);
+      entries_[entry.at(0)].assign(entry.at(1).begin(), entry.at(1).end());
     }
   }
 
+  std::vector<char> get(const std::string& key) override { return entries_.at(key); }
+
+  using Store::wait;
+  void wait(const std::vector<std::string>& /*keys*/) override {}
+
+ private:
   const Team& team_;
-  std::string own_;
-  std::map<std::string, std::string> entries_;
+  std::map<std::string, std::vector<char>> entries_;
 };
 
 std::shared_ptr<gloo::transport::Device> open_device(const std::string& address) {
