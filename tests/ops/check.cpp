@@ -128,15 +128,18 @@ Outcome run(const Expected& expected) {
   return outcome;
 }
 
-void check_output(const std::string& what, const Array& got, const Array& wanted, double tolerance,
-                  bool expects_nan) {
+// Rounded operands leave an error in proportion to a sum's own terms. Where strides and padding give most
+// sums few terms or none, the neighbours' size understates those, and `squared_terms` tells.
+void check_output(const std::string& what, const Array& got, const Array& wanted, const Array& squared_terms,
+                  double tolerance, bool expects_nan) {
   if (got.shape != wanted.shape || got.count() != wanted.count()) {
     fail("{} is {}, but should be {}", what, got.shape.str(), wanted.shape.str());
   }
   const double typical = typical_size(wanted);
   for (int64_t i = 0; i < got.count(); ++i) {
     if (expects_nan && std::isnan(wanted[i]) && std::isnan(got[i])) continue;
-    require_close(what, got, i, wanted[i], tolerance * std::max(typical, std::abs(wanted[i])));
+    const double size = std::max({typical, std::abs(wanted[i]), std::sqrt(squared_terms.or_zero(i))});
+    require_close(what, got, i, wanted[i], tolerance * size);
   }
 }
 
@@ -181,9 +184,11 @@ void check(const Expected& expected, const Setup& setup) {
   const double tolerance = tolerance_of(row, setup.options.precision);
   setup.before_run(false);
   const Outcome first = run(expected);
+  const bool rounds_terms = row.is_bilinear && setup.options.precision != Precision::fp32;
   for (size_t i = 0; i < expected.outputs.size(); ++i) {
     check_output(fmt::format("output {}", i), first.outputs.at(i), expected.outputs[i],
-                 first.is_integer[i] ? 0 : tolerance, row.expects_nan);
+                 rounds_terms ? expected.squared_terms[i] : Array(), first.is_integer[i] ? 0 : tolerance,
+                 row.expects_nan);
   }
   for (size_t i = 0; i < row.inputs.size(); ++i) {
     check_gradient(fmt::format("the gradient of input {}", i), first.gradients[i], expected.slopes[i],

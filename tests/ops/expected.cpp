@@ -50,6 +50,13 @@ Array draw_upstream(const Array& before_activation, Activation activation, Rando
   return upstream;
 }
 
+Arrays squared(Arrays arrays) {
+  for (Array& array : arrays) {
+    for (double& value : array.values) value *= value;
+  }
+  return arrays;
+}
+
 // `nudge` adds a multiple of some direction to the input.
 double slope_along(Expected& expected, const std::function<void(double)>& nudge) {
   const Row& row = expected.row;
@@ -99,6 +106,7 @@ Expected::Expected(Row of) : row(std::move(of)), slopes(row.inputs.size()) {
   Random random({seed_of(row.name)});
   for (const Input& input : row.inputs) inputs.push_back(draw_input(input, random));
   outputs = row.reference(inputs);
+  if (row.is_bilinear) squared_terms = row.reference(squared(inputs));
   if (!row.forward_only) upstream = draw_upstream(outputs.front(), row.activation, random);
   for (double& value : outputs.front().values) value = apply(row.activation, value);
   for (size_t i = 0; i < inputs.size(); ++i) {

@@ -27,6 +27,7 @@ struct Expected {
   Row row;
   Arrays inputs;  // each value is exactly a float
   Arrays outputs;
+  Arrays squared_terms;        // of a bilinear row: for each output, the sums of its terms' squares
   Array upstream;              // the first output's gradient
   std::vector<Slopes> slopes;  // for each input
 };

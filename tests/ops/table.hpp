@@ -76,10 +76,11 @@ struct Row {
   std::function<Arrays(const Arrays&)> reference;
   // The op applies it to its first output, and the reference does not: the table must see where ReLU bends.
   Activation activation = Activation::none;
-  int64_t terms = 1;        // in the longest sum of either pass
-  double condition = 0;     // by how much the problem itself magnifies one rounding
-  int64_t multiplies = 0;   // of the reference, where they outnumber the elements
-  bool is_product = false;  // so the backend's precision applies
+  int64_t terms = 1;         // in the longest sum of either pass
+  double condition = 0;      // by how much the problem itself magnifies one rounding
+  int64_t multiplies = 0;    // of the reference, where they outnumber the elements
+  bool is_product = false;   // so the backend's precision applies
+  bool is_bilinear = false;  // each output is a bare sum of products of two inputs
   bool forward_only = false;
   bool expects_nan = false;
   bool is_unaligned = false;

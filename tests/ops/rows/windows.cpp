@@ -110,7 +110,7 @@ Row conv_row(const Convolution& conv, bool bias, Activation activation) {
 Row conv_kernels_row(const Convolution& conv) {
   Row row = conv.row("conv kernels (y, dx, dweight)");
   row.inputs.insert(row.inputs.end(), {normal(conv.y), blank(conv.y), blank(conv.x), blank(conv.weight)});
-  row.forward_only = true;
+  row.forward_only = row.is_bilinear = true;
   row.op = [=](const Tensors& in) -> Tensors {
     const ConvShape shape{conv.window, static_cast<int>(conv.x[1]), static_cast<int>(conv.y[1]),
                           conv.options.groups};
