@@ -12,7 +12,7 @@ struct Setup {
   std::function<std::unique_ptr<Backend>(const BackendOptions&)> make_backend;
   // Called before each of a row's two runs, which must give the same bytes.
   std::function<void(bool second)> before_run = [](bool) {};
-  bool runs_large_rows = true;
+  bool runs_large_products = true;
   bool only_products = false;
 };
 

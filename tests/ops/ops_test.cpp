@@ -25,7 +25,7 @@ void check_rows(const Rows& rows, const Setup& setup) {
   std::unique_ptr<Backend> device = setup.make_backend(setup.options);
   const BackendScope scope(*device);
   for (const Row& row : rows) {
-    if (row.is_large && !setup.runs_large_rows) continue;
+    if (row.is_large && row.is_product && !setup.runs_large_products) continue;
     if (!row.is_product && (setup.only_products || setup.options.precision != Precision::fp32)) continue;
     std::string name = row.name + " on";
     for (const Input& input : row.inputs) {

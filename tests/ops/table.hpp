@@ -67,7 +67,7 @@ struct Row {
   Row frozen(int input) const;
   // The reference's NaNs must then be NaNs, and nothing else may be.
   Row with_nan(int input, int64_t element) const;
-  // Too slow to simulate; it is there for the paths that real processors take on large work.
+  // It takes the paths for large work. A large product is too slow to simulate.
   Row large() const;
 
   std::string name;

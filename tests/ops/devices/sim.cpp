@@ -14,7 +14,7 @@ std::vector<Setup> setups() {
                      .options = {.kernels = kernels, .precision = precision, .sim_checks = true},
                      .make_backend = sim::make_backend,
                      .before_run = sim::reverse_order,
-                     .runs_large_rows = false,
+                     .runs_large_products = false,
                      .only_products = kernels == Kernels::vendor});
     }
   };
