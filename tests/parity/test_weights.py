@@ -139,8 +139,8 @@ def test_another_head_is_replaced(digits, tmp_path):
     ("change", "message"),
     [
         (
-            {"conv1.weight": torch.zeros(32, 3, 3, 3)},
-            "shape [32, 3, 3, 3], but the model needs [32, 1, 3, 3]",
+            {"conv1.weight": torch.zeros(32, 1, 5, 5)},
+            "shape [32, 1, 5, 5], but the model needs [32, 1, 3, 3]",
         ),
         ({"fc1.bias": None}, "'fc1.bias' [128]"),
         ({"fc3.bias": torch.zeros(4)}, "'fc3.bias' [4]"),
