@@ -10,6 +10,7 @@
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/train/json_text.hpp>
 #include <ringlet/train/plain_values.hpp>
 #include <ringlet/train/report/reporter.hpp>
@@ -61,15 +62,17 @@ std::optional<Score> evaluate(World& world, Task& task) {
   return score.total > 0 ? std::optional(score) : std::nullopt;
 }
 
-// A sum is finite only if all of its terms are.
+// 0 · x is 0 for every finite x, and NaN for the others.
 bool has_finite_weights(const Module& model) {
-  const std::vector<NamedTensor> state = model.state();
-  const Tensor sums = Tensor::zeros({std::ssize(state)});
-  float* sum = sums.data();
-  for (const auto& [name, tensor] : state) {
-    if (tensor.dtype() == DType::f32) backend().sum(tensor.data(), tensor.count(), 1, sum++);
+  constexpr int64_t kPiece = 1 << 20;
+  Tensor total = Tensor::zeros({});
+  for (const auto& [name, tensor] : model.state()) {
+    if (tensor.dtype() != DType::f32) continue;
+    for (int64_t start = 0; start < tensor.count(); start += kPiece) {
+      total = total + sum(0 * tensor.view(start, {std::min(kPiece, tensor.count() - start)}));
+    }
   }
-  return std::ranges::all_of(sums.values(), [](float value) { return std::isfinite(value); });
+  return total.item() == 0;
 }
 
 class Trainer {

@@ -33,6 +33,7 @@ def test_mnist_on_two_ranks(tmp_path):
     result = train(shared_data("mnist"), tmp_path, "--nproc", 2)
     last = events(tmp_path, "eval")[-1]
     assert last["total"] == 10000
+    assert re.search(r"Epoch 5/5: mean loss 0\.3\d+, accuracy (89|90)\.", result.stdout)
     assert 9040 <= last["correct"] <= 9150
     assert f"Test set: Accuracy: {last['correct']}/10000 ({last['correct'] / 100:.2f}%)" in result.stdout
 
@@ -185,7 +186,7 @@ def test_profile(digits, device, tmp_path):
         "--out",
         tmp_path,
     ]
-    table = run("mnist_ddp", *flags).stdout
+    table = run("mnist_ddp", *flags, "--backend", "nccl" if device == "sim" else "shm").stdout
     for row in ("data", "compute", "communication", r"linear \(backward\)"):
         assert re.search(rf"^  {row} +\d+\.\d+ +\d+\.\d%", table, re.MULTILINE)
     spans = [

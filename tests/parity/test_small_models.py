@@ -7,7 +7,7 @@ import models
 import pytest
 import torch
 import torch.nn.functional as F
-from harness import events, run, shared_data, write_digits
+from harness import events, require_double, run, shared_data, write_digits
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
@@ -86,6 +86,9 @@ def test_losses_and_weights(digits, tmp_path, name, ranks, accumulation, clip, d
     ]
     flags += ["--optimizer", "sgd", "--lr", 0.05, "--momentum", 0.9, "--wd", 0.01, "--bucket-mb", 0.01]
     flags += ["--init", tmp_path / "init.safetensors"]
+    if device == "sim":
+        require_double("nccl")
+        flags += ["--backend", "nccl"]
     run("mnist_ddp", *flags, "--out", tmp_path / "run")
 
     losses = torch.tensor([event["loss"] for event in events(tmp_path / "run", "step")])

@@ -30,8 +30,7 @@ BatchPlace ClassificationTask::load_batch() {
 
 Task::Outcome ClassificationTask::forward() {
   const Tensor logits = model()(batch_->inputs);
-  return {cross_entropy(logits, batch_->targets, batch_->global_count),
-          options_.shows_top5 ? count_hits(logits, batch_->targets) : Tensor()};
+  return {cross_entropy(logits, batch_->targets, batch_->global_count), count_hits(logits, batch_->targets)};
 }
 
 std::optional<Score> ClassificationTask::evaluate() {
