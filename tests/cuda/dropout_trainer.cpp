@@ -1,0 +1,71 @@
+// Trains a small network with all that a replayed step could get wrong: dropout, SyncBatchNorm, and a
+// learning rate that changes each step. It prints how often the host ran the model, which a replay does not.
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
+#include <ringlet/data/loader.hpp>
+#include <ringlet/layers/layers.hpp>
+#include <ringlet/train/launch.hpp>
+#include <ringlet/train/trainer.hpp>
+
+namespace ringlet {
+namespace {
+
+class DropoutTask : public Task, Module {
+ public:
+  DropoutTask(World& world, const Dataset& digits, const TrainSettings& settings)
+      : samples_(digits.size()),
+        loader_(digits, world, {.batch_size = settings.batch_size}),
+        norm_(add<SyncBatchNorm>("norm", kChannels, world.group())) {}
+
+  Module& model() override { return *this; }
+  TaskTraits traits() const override { return {.samples = samples_, .repeats = true}; }
+  void seek(int64_t epoch, int64_t position) override { loader_.seek(epoch, position); }
+
+  BatchPlace load_batch() override {
+    batch_ = loader_.next();
+    return static_cast<const BatchPlace&>(*batch_);
+  }
+
+  Outcome forward() override {
+    ++forward_passes;
+    const Tensor features = flatten(drop_(norm_(conv_(batch_->inputs), Activation::relu)));
+    return {cross_entropy(head_(drop_(features)), batch_->targets, batch_->global_count)};
+  }
+  using Module::forward;
+
+  int forward_passes = 0;
+
+ private:
+  static constexpr int64_t kChannels = 4;
+
+  int64_t samples_;
+  Loader loader_;
+  const Batch* batch_ = nullptr;
+  BatchNorm2d& norm_;
+  Conv2d& conv_ = add<Conv2d>("conv", 1, kChannels, 7, ConvOptions{.stride = 7});
+  Dropout& drop_ = add<Dropout>("drop", 0.25F);
+  Linear& head_ = add<Linear>("head", kChannels * 4 * 4, 10);
+};
+
+}  // namespace
+}  // namespace ringlet
+
+int main(int argc, char** argv) {
+  namespace rl = ringlet;
+  rl::TrainSettings settings{.optimizer = "adamw", .clip = 1, .schedule = "warmup-cosine", .warmup = 0.2};
+  std::string data;
+  int samples = 1;
+  rl::Flags flags("Trains a network with dropout on the first few digits of a set.");
+  flags.text("--data", data, "Digits of 28 × 28 pixels");
+  flags.number("--samples", samples, "How many of them", {1, 1e6});
+  settings.add_flags(flags);
+
+  return rl::launch(flags, argc, argv, [&](rl::World& world) {
+    rl::default_random() = rl::Random({static_cast<uint64_t>(settings.seed)});
+    rl::Dataset digits = rl::load_mnist(data).train;
+    digits.samples.resize(samples);
+    rl::DropoutTask task(world, digits, settings);
+    rl::train(world, task, settings, flags);
+    if (world.is_main()) fmt::print("forward passes on the host: {}\n", task.forward_passes);
+  });
+}
