@@ -72,7 +72,9 @@ GlobalMemory::Opened::~Opened() { the<GlobalMemory>().protect(PROT_NONE); }
 GlobalMemory::GlobalMemory()
     : start_(address_of(reserve_pages(kAddressBytes, PROT_NONE))),
       top_(start_),
-      shadow_(static_cast<State*>(reserve_pages(kAddressBytes, PROT_READ | PROT_WRITE))) {}
+      shadow_(static_cast<State*>(reserve_pages(kAddressBytes, PROT_READ | PROT_WRITE))) {
+  madvise(pointer_to(start_), kAddressBytes, MADV_HUGEPAGE);  // opening and closing take time for each page
+}
 
 void GlobalMemory::protect(int protection) const { mprotect(pointer_to(start_), top_ - start_, protection); }
 
