@@ -77,6 +77,16 @@ void finish_conv(Case& the_case) {
     refuse(the_case, "it is too large for the kernels' indices");
 }
 
+// Along one axis, summed over the windows.
+double taps_inside(const Window& window, int in, int out, int kernel) {
+  double taps = 0;
+  for (int i = 0; i < out; ++i) {
+    const int start = i * window.stride - window.padding;
+    taps += std::max(0, std::min(start + kernel, in) - std::max(start, 0));
+  }
+  return taps;
+}
+
 }  // namespace
 
 std::array<int64_t, 3> Case::sizes() const {
@@ -101,11 +111,10 @@ int64_t Case::terms() const {
 
 double Case::operations() const {
   if (op == Op::cross_entropy) return 0;
-  if (op != Op::conv_backward_data)
-    return 2.0 * static_cast<double>(sizes()[2]) * static_cast<double>(terms());
-  // With a stride, most of the terms that an input pixel could have do not exist.
-  return 2.0 * static_cast<double>(sizes()[0]) * conv.kernel_h * conv.kernel_w * conv.in_channels /
-         conv.groups;
+  if (is_product()) return 2.0 * static_cast<double>(sizes()[2]) * static_cast<double>(product.k);
+  const double taps = taps_inside(conv, conv.in_h, conv.out_h, conv.kernel_h) *
+                      taps_inside(conv, conv.in_w, conv.out_w, conv.kernel_w);
+  return 2 * taps * conv.batch * conv.out_channels * conv.in_channels / conv.groups;
 }
 
 double Case::bytes() const {

@@ -110,7 +110,8 @@ class Bench {
       try {
         run_case(of_case);
       } catch (const OutOfMemory& error) {
-        if (cases_.size() == 1) throw;
+        // A small GPU may pass over a recipe's largest shapes, but not over one that the user typed.
+        if (the_case.source.empty()) fail("{}: {}", of_case.title(), error.what());
         notify(fmt::format("leaving out {}: {}", of_case.title(), error.what()));
       }
       if (of_case.results.empty()) continue;
@@ -120,6 +121,10 @@ class Bench {
     }
     if (report_.cases.empty())
       fail<InputError>("no kernel of this device matches --op, --shape, --precision and --rung");
+    for (const std::string& rung : wanted_rungs_) {
+      if (rung != "chosen" && !met_rungs_.contains(rung))
+        notify(fmt::format("no rung \"{}\" takes these shapes", rung));
+    }
     return report_;
   }
 
@@ -141,6 +146,7 @@ class Bench {
     std::vector<Result>& results = of_case.results;
     for (const Precision precision : precisions_) {
       for (const Contender& contender : rig_->contenders(work, precision)) {
+        met_rungs_.insert(contender.rung);
         if (!wanted(contender)) continue;
         try {
           results.push_back(run_contender(work, contender));
@@ -178,7 +184,7 @@ class Bench {
   std::optional<Stopwatch> stopwatch_;
   std::vector<Precision> precisions_;
   std::vector<Case> cases_;
-  std::set<std::string> wanted_rungs_, notes_;
+  std::set<std::string> wanted_rungs_, met_rungs_, notes_;
   Report report_;
 };
 

@@ -37,6 +37,19 @@ def test_cpu_figures_follow_from_the_median(tmp_path):
     assert len(bars) == len(results)
 
 
+def test_taps_on_the_padding_are_not_counted_as_work(tmp_path):
+    flags = ["--device", "cpu", "--shape", "8x2x2x16x32,k3,p1", "--rung", "chosen", "--repeats", 1]
+    report, _ = bench(tmp_path, *flags)
+    assert len(report["results"]) == 3
+    for result in report["results"]:
+        assert math.isclose(result["gflops"] * result["seconds"] * 1e9, 2 * 8 * 4 * 4 * 16 * 32)
+
+
+def test_a_misspelt_rung_is_named():
+    flags = ["--device", "cpu", "--check", "--shape", "3x4x5", "--rung", "vendor,protable"]
+    assert 'no rung "protable"' in harness.run("kernel_bench", *flags).stderr
+
+
 def test_check_only_checks(tmp_path):
     report, table = bench(tmp_path, "--device", "cpu", "--check", "--shape", "awkward")
     assert all(result["correct"] and "seconds" not in result for result in report["results"])

@@ -102,6 +102,12 @@ TEST_CASE("the pipeline has one barrier a step, and split-K adds one launch") {
   check_perfect(split);
 }
 
+TEST_CASE("the tile shrinks when large ones would leave multiprocessors idle") {
+  constexpr int kBarriersOfBlock = 32 / 16 + 1;
+  CHECK(counters_of(*open_rig(1), "124x116x32", "pipelined").barriers == kBarriersOfBlock);
+  CHECK(counters_of(*open_rig(132), "124x116x32", "pipelined").barriers == 4 * kBarriersOfBlock);
+}
+
 TEST_CASE("the top rungs of convolution are fully coalesced and have no bank conflicts") {
   const auto rig = open_rig(1);
   for (const std::string shape : {"2x8x8x16x16,k3,p1", "1x8x8x16x32,k3,s2,p1"}) {

@@ -112,6 +112,7 @@ class PackedWarp {
   float sums_[4][8][4] = {};
 };
 
+// Their depths and rates count pairs.
 using WideTile = Tile<PackedWarp, TileShape{.warps_down = 2, .warps_across = 4, .stages = 3, .rate = 500}>;
 using SquareTile = Tile<PackedWarp, TileShape{.warps_down = 2, .warps_across = 2, .stages = 3, .rate = 400}>;
 
