@@ -13,25 +13,25 @@ constexpr int kSide = 128, kDepth = 8, kThreads = 256;
 using SharedTile = float[kDepth][kSide + 4];
 
 // line[start] to line[start + 3], with zeros from `length` on.
-__device__ __forceinline__ float4 fetch(const float* line, int64_t start, int64_t length) {
+__device__ __forceinline__ float4 fetch(const float* line, int start, int length) {
   if (start + 4 <= length && aligned_to_16(line + start)) return load_quad(line + start);
   const auto element = [&](int i) { return start + i < length ? line[start + i] : 0.0F; };
   return {element(0), element(1), element(2), element(3)};
 }
 
 // Each thread copies four elements. `operand` is [rows, k] if it runs `along_depth`, and else [k, rows].
-__device__ __forceinline__ void copy_tile(SharedTile& tile, const float* operand, bool along_depth,
-                                          int64_t rows, int64_t k, int64_t top, int64_t start) {
+__device__ __forceinline__ void copy_tile(SharedTile& tile, const float* operand, bool along_depth, int rows,
+                                          int k, int top, int start) {
   if (along_depth) {
-    const unsigned row = threadIdx.x / 2, depth = threadIdx.x % 2 * 4;
-    const float4 quad = fetch(operand + (top + row) * k, start + depth, top + row < rows ? k : 0);
+    const int row = threadIdx.x / 2, depth = threadIdx.x % 2 * 4;
+    const float4 quad = fetch(operand + int64_t{top + row} * k, start + depth, top + row < rows ? k : 0);
     tile[depth][row] = quad.x;
     tile[depth + 1][row] = quad.y;
     tile[depth + 2][row] = quad.z;
     tile[depth + 3][row] = quad.w;
   } else {
-    const unsigned row = threadIdx.x % 32 * 4, depth = threadIdx.x / 32;
-    const float* line = operand + (start + depth) * rows;
+    const int row = threadIdx.x % 32 * 4, depth = threadIdx.x / 32;
+    const float* line = operand + int64_t{start + depth} * rows;
     store_quad(&tile[depth][row], fetch(line, top + row, start + depth < k ? rows : 0));
   }
 }
@@ -50,21 +50,21 @@ __device__ __forceinline__ void read_eight(const float* line, unsigned thread, f
 }
 
 // One copy of the epilogue's code serves all 64 results.
-__device__ __attribute__((noinline)) void store_if_inside(const Gemm& args, int64_t row, int64_t column,
-                                                          float sum) {
+__device__ __attribute__((noinline)) void store_if_inside(const Gemm& args, int row, int column, float sum) {
   if (row < args.m && column < args.n) store_result(args, row, column, sum);
 }
 
 __global__ void __launch_bounds__(kThreads, 2) register_tile_product(const __grid_constant__ Gemm args) {
   __shared__ __align__(16) SharedTile a_tile, b_tile;
-  const int64_t top = blockIdx.x / ceil_div(args.n, kSide) * kSide;
-  const int64_t left = blockIdx.x % ceil_div(args.n, kSide) * kSide;
+  const auto m = static_cast<int>(args.m), n = static_cast<int>(args.n), k = static_cast<int>(args.k);
+  const int top = blockIdx.x / ceil_div(n, kSide) * kSide;
+  const int left = blockIdx.x % ceil_div(n, kSide) * kSide;
   const unsigned x = threadIdx.x % 16, y = threadIdx.x / 16;
 
   float sums[8][8] = {};
-  for (int64_t start = 0; start < args.k; start += kDepth) {
-    copy_tile(a_tile, args.a, !args.transpose_a, args.m, args.k, top, start);
-    copy_tile(b_tile, args.b, args.transpose_b, args.n, args.k, left, start);
+  for (int start = 0; start < k; start += kDepth) {
+    copy_tile(a_tile, args.a, !args.transpose_a, m, k, top, start);
+    copy_tile(b_tile, args.b, args.transpose_b, n, k, left, start);
     __syncthreads();
 #pragma unroll
     for (int depth = 0; depth < kDepth; ++depth) {

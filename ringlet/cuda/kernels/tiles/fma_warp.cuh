@@ -20,8 +20,11 @@ class FmaWarp {
                                            unsigned left, Precision) {
     const float* a_corner = a_tile + LayoutA::offset(top + own_row(), 0);
     const float* b_corner = b_tile + LayoutB::offset(left + own_column(), 0);
-    // Unrolled in full, the largest tile's loop would outgrow the instruction cache.
-#pragma unroll 2
+    // Unrolled in full, the largest tile's loop would outgrow the instruction cache. When both operands run
+    // along the depth, it has no registers to load a second set of squares into either.
+    [[maybe_unused]] constexpr int kUnroll =
+        kDown * kAcross > 4 && LayoutA::kAlongDepth && LayoutB::kAlongDepth ? 1 : 2;
+#pragma unroll kUnroll
     for (unsigned depth = 0; depth < LayoutA::kDepth; depth += 4) {
       float b[kAcross][4][4];
 #pragma unroll

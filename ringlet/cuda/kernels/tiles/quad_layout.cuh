@@ -12,8 +12,9 @@ namespace ringlet::RINGLET_GPU {
 // eighths of its 128-byte width. Squares that are four lines apart would all start in the same eighth, so one
 // quad of padding follows every fourth line. Unlike an XOR of the address, padding leaves every load of a
 // thread at a constant distance from its first, which saves the main loop registers and instructions.
-template <int kTileRows, bool kAlongDepth>
+template <int kTileRows, bool kRunsAlongDepth>
 struct QuadLayout {
+  static constexpr bool kAlongDepth = kRunsAlongDepth;
   static constexpr int kRows = kTileRows, kDepth = 16, kFloats = kRows * (kDepth + 1);
 
   __device__ __forceinline__ static unsigned offset(unsigned row, unsigned depth) {
