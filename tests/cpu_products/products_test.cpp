@@ -13,6 +13,7 @@
 #include <ringlet/cpu/backend.hpp>
 #include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/products.hpp>
+#include <ringlet/cpu/products/skip_zeros.hpp>
 
 namespace ringlet::cpu {
 namespace {
@@ -225,6 +226,38 @@ TEST_CASE("gemm: dot products") {
   check_gemm(19, 101, 1100, false, true);
   check_gemm(301, 10, 787, false, true);
   for (int m = 1; m <= 5; ++m) check_gemm(m, 7, 64 + m, false, true);
+}
+
+TEST_CASE("gemm: blank areas are skipped, unless they meet an infinity") {
+  for (int i = 0; i < 8; ++i) {
+    const bool transpose_a = i % 2 == 1, transpose_b = i % 4 >= 2;
+    const int m = pick(64, 150), n = pick(64, 150), k = i < 4 ? pick(64, 200) : pick(800, 1024);
+    INFO(m, " x ", n, " x ", k, ", transposed: ", transpose_a, " and ", transpose_b);
+    Values a = integers(m * k), b = integers(k * n), c(m * n);
+    const Values bias = integers(n);
+    Values &sparse = transpose_a ? b : a, &dense = transpose_a ? a : b;
+    // Values are few, so a strip often hangs on a single one. One end has none.
+    for (size_t at = 0; at < sparse.size(); ++at) {
+      if (pick(0, 15) != 0 || at < sparse.size() / 8) sparse[at] = 0;
+    }
+    Gemm args{m, n, k, a.data(), transpose_a, b.data(), transpose_b, c.data()};
+    Values expected = plain_product(args);
+    if (!transpose_a) args.bias = bias.data();
+    if (i % 3 == 0) args.activation = Activation::relu;
+    for (size_t at = 0; at < expected.size(); ++at) {
+      if (!transpose_a) expected[at] += bias[at % n];
+      if (i % 3 == 0) expected[at] = std::max(expected[at], 0.0F);
+    }
+    check_everywhere(expected, [&](const Context& context, float* out) {
+      Gemm own = args;
+      own.c = out;
+      CHECK(gemm_by_skipping_zeros(context, own));
+    });
+
+    dense[0] = std::numeric_limits<float>::infinity();
+    gemm({memory(), 2}, args);
+    CHECK(std::isnan(c[0]));
+  }
 }
 
 TEST_CASE("conv: random windows and groups") {

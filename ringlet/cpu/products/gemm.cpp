@@ -7,6 +7,7 @@
 #include <ringlet/cpu/products/gemm_plan.hpp>
 #include <ringlet/cpu/products/pack.hpp>
 #include <ringlet/cpu/products/products.hpp>
+#include <ringlet/cpu/products/skip_zeros.hpp>
 
 namespace ringlet::cpu {
 namespace {
@@ -214,6 +215,7 @@ void gemm(const Context& context, const Gemm& args) {
       (args.m <= GemmPlan::kFewRows || args.n < 16)) {
     return gemm_by_dot_products(context, args);
   }
+  if (gemm_by_skipping_zeros(context, args)) return;
 
   const GemmPlan plan(context, args);
   const int64_t floats = plan.a_floats + plan.b_floats;
