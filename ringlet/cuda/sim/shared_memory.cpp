@@ -70,7 +70,7 @@ std::string SharedMemory::locate(uintptr_t address) {
                          variable->end - variable->start);
     }
   }
-  return fmt::format("address {:#x}, which is in no shared variable", address);
+  return fmt::format("shared address {:#x}", address);
 }
 
 void SharedMemory::check_bounds(const Access& access) {
