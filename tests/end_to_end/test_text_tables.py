@@ -71,6 +71,7 @@ def test_every_table_gives_the_same_prompts(model, tmp_path, name):
         ("spaced.csv", 'id, prompt\n1, "a, b"\n2, c\n', ["a, b", "c"]),
         ("joined.csv", "id,prompt\n1,a\nid,prompt\n2,b,,\n3\n", ["a", "b"]),
         ("cases.csv", "Prompt,prompt\na,b\n", ["b"]),
+        ("pandas.jsonl", '{"prompt": NaN}\n{"x": -Infinity, "prompt": "\\" NaN \\\\"}', ['" NaN \\']),
         ("sparse.jsonl", '{"id": 1}\n{"prompt": "a\\r\\nb"}\n{"prompt": 1984}', ["a\r\nb", "1984"]),
     ],
 )
@@ -106,6 +107,13 @@ def test_a_bad_file_is_named_with_its_cause(model, tmp_path, name, content, caus
     error = gpt2_ddp("--init", model, "--data", tmp_path / name, "--show-data", status=2).stderr
     assert name in error
     assert cause in error
+
+
+def test_odd_rows_are_reported(model, tmp_path):
+    (tmp_path / "a.csv").write_text("title\nprompt,id\na,1\nprompt,id\n\ncut sh")
+    _, report = read_prompts(model, tmp_path / "a.csv")
+    for notice in ("above the header: 1", "repeated headers skipped: 1", "fewer cells than the header: 1"):
+        assert notice in report
 
 
 def test_a_named_column_is_read_and_required(model, tmp_path):

@@ -86,7 +86,8 @@ struct Header {
 
 bool is_blank(const std::string& cell) { return count_words(cell) == 0; }
 
-// The first row that names the column, split by the delimiter that gives most cells. Failing that, the widest.
+// The first row that names the column, split by the delimiter that gives most cells. Failing that, the
+// widest.
 Header find_header(std::string_view text, const ColumnRequest& request, int most_rows_above) {
   Header widest;
   int rows_above = 0;
@@ -94,7 +95,8 @@ Header find_header(std::string_view text, const ColumnRequest& request, int most
     Header best;
     for (const char delimiter : {',', '\t', ';', '|'}) {
       const std::string_view line = text.substr(start, text.find_first_of("\r\n", start) - start);
-      const Dialect dialect{delimiter, true, delimiter != '\t' && line.find(std::string{delimiter, ' '}) != line.npos};
+      const Dialect dialect{delimiter, true,
+                            delimiter != '\t' && line.find(std::string{delimiter, ' '}) != line.npos};
       RowReader reader(text, start, dialect);
       try {
         Header header{reader.next(), {}, dialect, reader.offset(), rows_above};
@@ -115,18 +117,17 @@ Header find_header(std::string_view text, const ColumnRequest& request, int most
 
 TextColumn read_rows(std::string_view text, const Header& header, const std::string& path) {
   TextColumn column;
-  if (header.rows_above > 0) {
-    column.notices.push_back(fmt::format("passed over {} lines above the header", header.rows_above));
-  }
-  int64_t repeated_headers = 0;
+  int64_t repeated_headers = 0, short_rows = 0;
   for (RowReader reader(text, header.end, header.dialect); !reader.done();) {
     const size_t start = reader.offset();
     Cells cells = reader.next();
     if (cells.size() > header.names.size() &&
         !std::all_of(cells.begin() + std::ssize(header.names), cells.end(), is_blank)) {
-      fail<InputError>("{}, line {}: {} cells under a header of {}; put quotes around a cell that contains '{}'",
-                       path, line_at(text, start), cells.size(), header.names.size(), header.dialect.delimiter);
+      fail<InputError>(
+          "{}, line {}: {} cells under a header of {}; put quotes around a cell that contains '{}'", path,
+          line_at(text, start), cells.size(), header.names.size(), header.dialect.delimiter);
     }
+    short_rows += int{cells.size() < header.names.size() && !std::ranges::all_of(cells, is_blank)};
     cells.resize(header.names.size());
     if (cells.size() > 1 && cells == header.names) {
       ++repeated_headers;  // where files were joined
@@ -134,14 +135,18 @@ TextColumn read_rows(std::string_view text, const Header& header, const std::str
       column.rows.push_back(std::move(cells[*header.column]));
     }
   }
-  if (repeated_headers > 0) {
-    column.notices.push_back(fmt::format("passed over {} repetitions of the header", repeated_headers));
-  }
+
+  const auto note = [&](const char* what, int64_t count) {
+    if (count > 0) column.notices.push_back(fmt::format("{}: {}", what, count));
+  };
+  note("lines skipped above the header", header.rows_above);
+  note("repeated headers skipped", repeated_headers);
+  note("rows with fewer cells than the header", short_rows);
   return column;
 }
 
-// An editor that converts a file's line ends converts those inside its cells too. Any LF on its own shows that
-// none has been at work.
+// An editor that converts a file's line ends converts those inside its cells too. Any LF on its own shows
+// that none has been at work.
 std::string without_converted_line_ends(std::string_view text) {
   std::string converted;
   for (size_t at = 0; at < text.size(); ++at) {
@@ -158,7 +163,8 @@ std::optional<TextColumn> read_delimited_column(std::string_view file_text, cons
                                                 bool must_be_table) {
   const std::string text = without_converted_line_ends(file_text);
   Header header = find_header(text, request, must_be_table ? kRowsAboveHeader : 0);
-  if (!header.column && !must_be_table) return std::nullopt;
+  // In a file that may be plain lines, a comma with a space after it is prose.
+  if (!must_be_table && (!header.column || header.dialect.pads_cells)) return std::nullopt;
   if (!header.column) fail_without_column(header.names, request);
   // With one column there is nothing to separate, so a comma is text.
   if (header.names.size() == 1) header.dialect.delimiter = '\0';
@@ -168,13 +174,16 @@ std::optional<TextColumn> read_delimited_column(std::string_view file_text, cons
   } catch (const BadQuote& quote) {
     const int64_t line = line_at(text, quote.offset);
     if (header.dialect.delimiter != '\t' && header.names.size() > 1) {
-      fail<InputError>("{}, line {}: a cell opens with a quote and does not end with one; write a quote inside "
-                       "a quoted cell as \"\"", request.path, line);
+      fail<InputError>(
+          "{}, line {}: a cell opens with a quote and does not end with one; write a quote inside "
+          "a quoted cell as \"\"",
+          request.path, line);
     }
     // Many such files know no quoting at all.
     header.dialect.has_quotes = false;
     TextColumn column = read_rows(text, header, request.path);
-    column.notices.push_back(fmt::format("quotes are read as text, since those on line {} enclose no cell", line));
+    column.notices.push_back(
+        fmt::format("quotes are read as text, since those on line {} enclose no cell", line));
     return column;
   }
 }

@@ -8,6 +8,22 @@
 namespace ringlet {
 namespace {
 
+// Python writes NaN for a missing value, and Infinity, though JSON has neither. Here they become null.
+std::string as_strict_json(std::string_view text) {
+  constexpr std::string_view kNumbers[] = {"NaN", "Infinity", "-Infinity"};
+  std::string strict;
+  for (bool in_string = false; !text.empty();) {
+    const auto begins_here = [&](std::string_view number) { return !in_string && text.starts_with(number); };
+    const auto* number = std::ranges::find_if(kNumbers, begins_here);
+    const bool is_number = number != std::end(kNumbers);
+    const std::string_view taken = is_number ? *number : text.substr(0, text[0] == '\\' ? 2 : 1);
+    strict += is_number ? "null" : taken;
+    in_string ^= text[0] == '"';
+    text.remove_prefix(taken.size());
+  }
+  return strict;
+}
+
 class JsonRows {
  public:
   explicit JsonRows(const ColumnRequest& request) : request_(request) {}
@@ -46,23 +62,25 @@ class JsonRows {
 
 }  // namespace
 
-std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRequest& request, bool must_be_json) {
+std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRequest& request,
+                                           bool must_be_json) {
   const std::vector<std::string_view> lines = split_lines(text);
   const auto first = std::ranges::find_if(lines, count_words);
   if (first == lines.end()) return std::nullopt;
-  const bool begins_with_object = Json::parse(*first, nullptr, false).is_object();
-  const bool is_array = text[text.find_first_not_of(" \t\r\n")] == '[' && (must_be_json || Json::accept(text));
+  const bool begins_with_object = Json::parse(as_strict_json(*first), nullptr, false).is_object();
+  const bool is_array =
+      text[text.find_first_not_of(" \t\r\n")] == '[' && (must_be_json || Json::accept(text));
   if (!must_be_json && !begins_with_object && !is_array) return std::nullopt;
 
   JsonRows rows(request);
   size_t number = 0;
   try {
     if (is_array) {
-      for (const Json& row : Json::parse(text)) rows.add(row, "row", ++number);
+      for (const Json& row : Json::parse(as_strict_json(text))) rows.add(row, "row", ++number);
     } else {
       for (const std::string_view line : lines) {
         ++number;
-        rows.add(count_words(line) > 0 ? Json::parse(line) : Json(), "line", number);
+        rows.add(count_words(line) > 0 ? Json::parse(as_strict_json(line)) : Json(), "line", number);
       }
     }
   } catch (const Json::exception& error) {

@@ -19,7 +19,8 @@ int32_t id_from(const Json& id, const std::string& token) {
 }
 
 void read_ids(const Json& ids, Vocabulary& vocabulary) {
-  for (const auto& [token, id] : ids.get_ref<const Json::object_t&>()) vocabulary.ids[token] = id_from(id, token);
+  for (const auto& [token, id] : ids.get_ref<const Json::object_t&>())
+    vocabulary.ids[token] = id_from(id, token);
 }
 
 void add_merge(std::string_view both, Vocabulary& vocabulary) {
@@ -31,7 +32,9 @@ void add_merge(std::string_view both, Vocabulary& vocabulary) {
 }
 
 // A token is given as its text, or as an object with its options.
-std::string text_of(const Json& token) { return (token.is_object() ? token.at("content") : token).get<std::string>(); }
+std::string text_of(const Json& token) {
+  return (token.is_object() ? token.at("content") : token).get<std::string>();
+}
 
 // The first file to describe a token decides.
 void add_token(const Json& token, const Json& id, Vocabulary& vocabulary) {
@@ -51,8 +54,8 @@ void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
   const Json& model = file.at("model");
   const Json splitter = member_or(file, "pre_tokenizer", Json());
   if (member_or<std::string>(model, "type", "BPE") != "BPE" ||
-      member_or<std::string>(splitter, "type", "") != "ByteLevel" || !member_or(splitter, "use_regex", true) ||
-      !member_or(file, "normalizer", Json()).is_null()) {
+      member_or<std::string>(splitter, "type", "") != "ByteLevel" ||
+      !member_or(splitter, "use_regex", true) || !member_or(file, "normalizer", Json()).is_null()) {
     fail<InputError>("this is not GPT-2's kind of tokenizer (BPE, a ByteLevel pre-tokenizer, no normalizer)");
   }
   vocabulary.adds_prefix_space = member_or(splitter, "add_prefix_space", false);
@@ -64,13 +67,16 @@ void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
       add_merge(merge.get<std::string>(), vocabulary);
     }
   }
-  for (const Json& token : member_or(file, "added_tokens", Json())) add_token(token, token.at("id"), vocabulary);
+  for (const Json& token : member_or(file, "added_tokens", Json()))
+    add_token(token, token.at("id"), vocabulary);
 }
 
 void read_merges(const std::string& path, Vocabulary& vocabulary) {
   const std::string text = decode_text_file(read_file(path), path);
   try {
-    for (const std::string_view line : split_lines(text)) {
+    if (text.empty()) fail<InputError>("it is empty");
+    for (std::string_view line : split_lines(text)) {
+      while (line.ends_with(' ')) line.remove_suffix(1);
       if (!line.empty() && !line.starts_with("#version")) add_merge(line, vocabulary);
     }
   } catch (const InputError& error) {
