@@ -85,19 +85,26 @@ class Trial {
     return static_cast<int64_t>(over_ranks(static_cast<double>(wrong), rl::ReduceOp::sum));
   }
 
-  // Of one call, on the slowest rank.
+  // Of one call on the slowest rank: the median of up to five rounds.
   double seconds(int warmup, int iterations) {
     input_.copy_from(rl::Tensor::zeros(input_.shape()));  // repeated sums of anything else overflow
     for (int i = 0; i < warmup; ++i) run();
-    group_.barrier();
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < iterations; ++i) run();
-    rl::backend().compute_stream().synchronize();
-    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
-    return over_ranks(elapsed.count() / iterations, rl::ReduceOp::max);
+    std::vector<double> rounds(std::min(iterations, 5));
+    for (double& round : rounds) round = time_calls(iterations / static_cast<int>(rounds.size()));
+    std::ranges::sort(rounds);
+    return rounds[rounds.size() / 2];
   }
 
  private:
+  double time_calls(int calls) {
+    group_.barrier();
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < calls; ++i) run();
+    rl::backend().compute_stream().synchronize();
+    const std::chrono::duration<double> elapsed = std::chrono::steady_clock::now() - start;
+    return over_ranks(elapsed.count() / calls, rl::ReduceOp::max);
+  }
+
   void run() {
     if (collective_ == "all_reduce") return group_.all_reduce(input_);
     if (collective_ == "reduce") return group_.reduce(input_, 0);

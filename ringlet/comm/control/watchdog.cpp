@@ -14,7 +14,7 @@ std::optional<std::string> Watchdog::find_silent(double seconds) {
   since_busy_ += seconds;
   for (Rank& rank : ranks_) {
     if (rank.name.empty()) continue;
-    if (rank.heartbeat.busy != 0) since_busy_ = 0;
+    if (rank.heartbeat.busy != 0 && rank.heartbeat.waited <= timeout_) since_busy_ = 0;
     if (rank.silence > timeout_) return describe_silence(rank);
     rank.silence += seconds;
   }

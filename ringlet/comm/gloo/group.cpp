@@ -65,21 +65,23 @@ gloo::AllreduceOptions::Func reduction(ReduceOp op) {
   };
 }
 
+// What all groups of a process share. Closing a group's connections would fail a rank that is still in its
+// last collective, so they stay until the last group goes, which is after all ranks have finished.
+struct Transport {
+  std::shared_ptr<gloo::transport::Device> device;
+  std::vector<std::shared_ptr<gloo::Context>> contexts;
+};
+
 class GlooGroup final : public HostGroup {
  public:
-  GlooGroup(const Team& team, std::shared_ptr<gloo::transport::Device> device)
+  GlooGroup(const Team& team, std::shared_ptr<Transport> transport)
       : HostGroup(team),
-        device_(std::move(device)),
+        transport_(std::move(transport)),
         context_(std::make_shared<gloo::rendezvous::Context>(rank(), size())) {
     context_->setTimeout(kNoTimeout);
+    transport_->contexts.push_back(context_);
     TeamStore store(team);
-    guarded([&] { context_->connectFullMesh(store, device_); });
-  }
-
-  // Closing resets the connections, which would fail a rank that is still in the last collective.
-  ~GlooGroup() override {
-    static auto* const retired = new std::vector<std::shared_ptr<gloo::Context>>;
-    retired->push_back(std::move(context_));
+    guarded([&] { context_->connectFullMesh(store, transport_->device); });
   }
 
   const char* name() const override { return "gloo"; }
@@ -161,10 +163,10 @@ class GlooGroup final : public HostGroup {
   }
 
   std::shared_ptr<ProcessGroup> make_alike(const Team& team) const override {
-    return std::make_shared<GlooGroup>(team, device_);
+    return std::make_shared<GlooGroup>(team, transport_);
   }
 
-  std::shared_ptr<gloo::transport::Device> device_;
+  std::shared_ptr<Transport> transport_;
   std::shared_ptr<gloo::rendezvous::Context> context_;
   std::vector<float> partial_;
 };
@@ -173,7 +175,8 @@ class GlooGroup final : public HostGroup {
 
 std::shared_ptr<ProcessGroup> make_gloo_group(const Team& team) {
   std::signal(SIGPIPE, SIG_IGN);  // Gloo may write to a rank that has just died
-  return std::make_shared<GlooGroup>(team, open_device(team.peers().address()));
+  return std::make_shared<GlooGroup>(
+      team, std::make_shared<Transport>(Transport{open_device(team.peers().address())}));
 }
 
 }  // namespace ringlet::comm

@@ -1,14 +1,30 @@
 #include <ringlet/comm/nccl/library.hpp>
 
+#include <filesystem>
+
+#include <ringlet/core/backend.hpp>
+#include <ringlet/core/error.hpp>
 #include <ringlet/core/shared_library.hpp>
 
 namespace ringlet::comm::nccl {
 namespace {
 
+SharedLibrary open_file() {
+  constexpr const char* kName = "libnccl.so.2";
+  if (backend().device() != Device::sim) {
+    return {kName,
+            "Install NCCL (the package libnccl2, or pip install nvidia-nccl-cu13), or use --backend shm or "
+            "gloo, which copy through the host."};
+  }
+  // The real one would hand the simulator's addresses to a real GPU.
+  const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../doubles" / kName;
+  if (!exists(path))
+    fail<InputError>("this build has no double of NCCL for the simulator: use --backend shm");
+  return {path.string(), "Build the target ringlet_doubles again."};
+}
+
 Library load() {
-  const SharedLibrary file("libnccl.so.2",
-                           "Install NCCL (the package libnccl2, or pip install nvidia-nccl-cu13), or use "
-                           "--backend shm or gloo, which copy through the host.");
+  const SharedLibrary file = open_file();
   Library loaded{};
   const auto bind = [&]<class Function>(Function*& pointer, const char* name) {
     pointer = file.function<Function>(name);

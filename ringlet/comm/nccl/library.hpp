@@ -32,7 +32,7 @@ struct Library {
   Result (*reduce_scatter)(const void* in, void* out, size_t out_count, Type, Op, Comm, Stream);
 };
 
-// Opens libnccl on first use.
+// Opens libnccl on first use; on the simulator, the double that the tests build.
 const Library& library();
 
 }  // namespace ringlet::comm::nccl
