@@ -156,7 +156,7 @@ class Supervisor {
     if (const auto dead = std::ranges::find_if(ranks_, &Rank::died); dead != ranks_.end()) {
       if (signal_ != 0 && dead->stopped_by_signal()) return dead->status();
       tell_user(describe_death(*dead));
-      return dead->status() == 2 ? 1 : dead->status();
+      return dead->stopped_by_signal() ? dead->status() : 1;
     }
     if (const auto failed = std::ranges::find_if(ranks_, in_state(State::failed)); failed != ranks_.end()) {
       print_errors();
