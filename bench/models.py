@@ -45,6 +45,20 @@ def plain_conv(inputs: int, outputs: int, kernel: int, stride: int = 1, groups: 
     return conv
 
 
+class Fast(nn.Module):
+    def __init__(self, classes: int, channels: int, side: int) -> None:
+        super().__init__()
+        self.features = nn.Sequential()
+        for conv in (plain_conv(channels, 16, 5, 2), plain_conv(16, 16, 3, 2), plain_conv(16, 32, 3)):
+            self.features.extend([conv, nn.BatchNorm2d(conv.out_channels), nn.ReLU()])
+        self.fc1 = nn.Linear(32 * ((side + 3) // 4) ** 2, 64, bias=False)
+        self.bn = nn.BatchNorm1d(64)
+        self.fc2 = nn.Linear(64, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        return self.fc2(self.bn(self.fc1(self.features(images).flatten(1))).relu())
+
+
 class ResidualBlock(nn.Module):
     def __init__(self, inputs: int, outputs: int) -> None:
         super().__init__()
@@ -114,11 +128,11 @@ class Toy(nn.Module):
 
 
 def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
-    """The model that `--model NAME` trains, or `toy`. Only the three small ones depend on `side`."""
+    """The model that `--model NAME` trains, or `toy`. Only the four small ones depend on `side`."""
     if name == "toy":
         return Toy()
     if name == "resnet18":
         return ResNet18(classes, channels)
     if name in MOBILENET_WIDTHS:
         return MobileNet(classes, channels, MOBILENET_WIDTHS[name])
-    return {"linear": Linear, "mlp": Mlp, "cnn": Cnn}[name](classes, channels, side)
+    return {"linear": Linear, "mlp": Mlp, "cnn": Cnn, "fast": Fast}[name](classes, channels, side)

@@ -151,6 +151,7 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
     ("name", "epochs", "least"),
     [
         ("linear", 5, 9040),
+        ("fast", 2, 9880),
         pytest.param("cnn", 3, 9820, marks=pytest.mark.slow),
     ],
 )

@@ -8,6 +8,7 @@
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/data_parallel.hpp>
 #include <ringlet/train/launch.hpp>
+#include <ringlet/train/optimizers.hpp>
 
 using namespace ringlet;
 
@@ -146,6 +147,22 @@ void check_no_sync_is_silent(World& world) {
   require_same_gradients("no_sync", *net, *reference);
 }
 
+void check_replicas_stay_identical(World& world) {
+  const auto net = net_from_seed(world.rank());
+  const DataParallel parallel(*net, world, {.bucket_mb = 0.0002});
+  Adam optimizer(net->parameters(), {.lr = 0.1, .clip = 1});
+  for (uint64_t step = 0; step < 10; ++step) {
+    optimizer.zero_grad();
+    loss_of((*net)(batch_of(world.rank(), step))).backward();
+    optimizer.step();
+  }
+  for (const auto& [name, tensor] : net->state()) {
+    const std::vector<float> values = tensor.values();
+    const auto replicas = world.all_gather({reinterpret_cast<const char*>(values.data()), tensor.bytes()});
+    if (replicas[0] != replicas[world.rank()]) fail("the replicas of {} have drifted apart", name);
+  }
+}
+
 }  // namespace
 
 int main(int argc, char** argv) {
@@ -162,6 +179,7 @@ int main(int argc, char** argv) {
       for (const double bucket_mb : {0.0, 0.0002, 25.0}) check(world, test, bucket_mb);
     }
     check_models_on_own_groups(world);
+    check_replicas_stay_identical(world);
     world.group().barrier();
     if (world.is_main()) fmt::print("all gradients agree\n");
   });

@@ -87,6 +87,28 @@ class ConvUnits : public Module {
   std::vector<std::pair<Conv2d*, BatchNorm2d*>> units_;
 };
 
+// ---- Little work that still reads 99% of MNIST
+
+// Strides shrink the image without computing what pooling would drop, and BatchNorm allows a high learning
+// rate.
+struct Fast : Module {
+  explicit Fast(const ImageModelShape& shape)
+      : features(add<ConvUnits>("features")),
+        fc1(add<Linear>("fc1", 32 * ((shape.height + 3) / 4) * ((shape.width + 3) / 4), 64, Bias::no)),
+        bn(add<BatchNorm2d>("bn", 64)),
+        fc2(add<Linear>("fc2", 64, shape.classes)) {
+    features.append(shape.channels, 16, 5, 2);
+    features.append(16, 16, 3, 2);
+    features.append(16, 32, 3, 1);
+  }
+  Tensor forward(const Tensor& x) override { return fc2(bn(fc1(flatten(features(x))), kRelu)); }
+
+  ConvUnits& features;
+  Linear& fc1;
+  BatchNorm2d& bn;
+  Linear& fc2;
+};
+
 // ---- ResNet-18
 
 struct ResidualBlock : Module {
@@ -179,6 +201,7 @@ ImageModel make_image_model(const std::string& name, const ImageModelShape& shap
     }
     return {std::make_unique<Cnn>(shape), "fc2"};
   }
+  if (name == "fast") return {std::make_unique<Fast>(shape), "fc2"};
   if (name == "resnet18") return {std::make_unique<ResNet18>(shape), "fc"};
   if (name == "mobilenet") return {std::make_unique<MobileNet>(shape, kFullWidths), "classifier.0"};
   if (name == "mobilenet_0.5flops")

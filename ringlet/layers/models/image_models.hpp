@@ -18,7 +18,7 @@ struct ImageModel {
   std::string head;  // the name of the last layer, whose size is the number of classes
 };
 
-// `name` is linear, mlp, cnn, resnet18, mobilenet or mobilenet_0.5flops.
+// `name` is linear, mlp, cnn, fast, resnet18, mobilenet or mobilenet_0.5flops.
 ImageModel make_image_model(const std::string& name, const ImageModelShape& shape);
 
 // What one image costs in evaluation: one for each multiply-add, ReLU element and Linear bias.
