@@ -4,9 +4,9 @@ include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
 # One shared library holds all folders, so that a user's project needs none of their dependencies but fmt.
-add_library(ringlet SHARED ringlet/train/version.cpp)
+add_library(ringlet SHARED $<TARGET_OBJECTS:ringlet_core>)
 add_library(ringlet::ringlet ALIAS ringlet)
-set(folders ringlet_train ringlet_data ringlet_layers ringlet_comm ringlet_cuda ringlet_cpu ringlet_core)
+set(folders ringlet_train ringlet_data ringlet_layers ringlet_comm ringlet_cuda ringlet_cpu)
 set(archives ${folders})
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 target_link_libraries(ringlet PUBLIC fmt::fmt
@@ -15,7 +15,8 @@ target_link_options(ringlet PRIVATE LINKER:-Bsymbolic-functions)
 target_include_directories(ringlet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(ringlet PUBLIC cxx_std_20)
-set_target_properties(ringlet PROPERTIES VERSION ${PROJECT_VERSION} SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
+set_target_properties(ringlet PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
+                      SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
