@@ -1,0 +1,1 @@
+ringlet_test(data SOURCES *.cpp LINK ringlet_data ringlet_layers ringlet_cpu)

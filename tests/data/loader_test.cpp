@@ -1,0 +1,134 @@
+#include <doctest/doctest.h>
+
+#include <algorithm>
+#include <map>
+#include <set>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
+#include <ringlet/data/loader.hpp>
+#include <tests/support/on_cpu.hpp>
+
+namespace ringlet {
+namespace {
+
+// A Loader asks a group only for its rank and size.
+struct Seat : ProcessGroup {
+  Seat(int rank, int size) : ProcessGroup(rank, size) {}
+  const char* name() const override { return "seat"; }
+  bool capturable() const override { return false; }
+  void start(const Collective& /*collective*/) override { FAIL("a collective"); }
+  std::shared_ptr<ProcessGroup> split(const std::vector<int>& /*ranks*/) override { return nullptr; }
+};
+
+constexpr ImageSize kSize{3, 5, 6};
+
+// Each sample's label is its own number.
+Dataset noise(int32_t count) {
+  auto images = std::make_shared<PackedImages>(kSize, count);
+  Random random({7});
+  std::generate_n(images->at(0), count * kSize.bytes(), [&] { return random.below(256); });
+  Dataset data{.images = images, .preprocessing = {kSize, 0, {0.1F, 0.2F, 0.3F}, {0.5F, 1, 2}}};
+  for (int32_t index = 0; index < count; ++index) data.samples.push_back({index, index});
+  return data;
+}
+
+// For each step, by where it ends: the inputs of each sample, from all ranks.
+using Steps = std::map<int64_t, std::map<int32_t, std::vector<float>>>;
+
+Steps load(const Dataset& data, int ranks, const LoaderOptions& options, int64_t epoch, int64_t position = 0) {
+  Steps steps;
+  for (int rank = 0; rank < ranks; ++rank) {
+    Loader loader(data, Seat(rank, ranks), options);
+    loader.epoch(epoch + 1);  // leaves prefetched batches behind
+    loader.seek(epoch, position);
+    while (const Batch* batch = loader.next()) {
+      const std::vector<float> inputs = batch->inputs.values();
+      auto row = inputs.begin();
+      for (const int32_t sample : batch->targets.values<int32_t>()) {
+        CHECK(steps[batch->step_end].emplace(sample, std::vector(row, row + kSize.bytes())).second);
+        row += kSize.bytes();
+      }
+    }
+  }
+  return steps;
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a step is the same however ranks, accumulation and threads share it") {
+  Random random({1});
+  for (int trial = 0; trial < 30; ++trial) {
+    CAPTURE(trial);
+    const auto pick = [&](int most) { return 1 + static_cast<int>(random.below(most)); };
+    const Dataset data = noise(pick(40));
+    const int ranks = pick(4);
+    const LoaderOptions shared{.batch_size = pick(4),
+                               .grad_accum = pick(2),
+                               .seed = random.bits(),
+                               .augmentation = {trial % 3 == 1, trial % 3, trial % 3 > 0},
+                               .workers = pick(4) - 1};
+    const int64_t step = ranks * shared.batch_size * shared.grad_accum;
+    Steps expected = load(data, 1, {step, 1, true, shared.seed, shared.augmentation, 0}, trial);
+    CHECK(load(data, ranks, shared, trial) == expected);
+
+    std::set<int32_t> seen;
+    for (const auto& [end, samples] : expected) {
+      for (const auto& [sample, inputs] : samples) seen.insert(sample);
+      CHECK(std::ssize(seen) == end);
+    }
+    CHECK(std::ssize(seen) == data.size());
+    expected.erase(expected.begin());
+    CHECK(load(data, ranks, shared, trial, step) == expected);
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu, "each epoch has its own order and its own augmentation") {
+  const Dataset data = noise(20);
+  CHECK(load(data, 1, {.batch_size = 5}, 0) != load(data, 1, {.batch_size = 5}, 1));
+  const LoaderOptions in_order{.shuffle = false, .augmentation = {.shift = 2}};
+  CHECK(load(data, 1, in_order, 0) != load(data, 1, in_order, 1));
+}
+
+TEST_CASE_FIXTURE(OnCpu, "inputs are normalized by channel") {
+  Dataset data = noise(9);
+  data.samples.erase(data.samples.begin(), data.samples.begin() + 4);
+  Image scratch;
+  const uint8_t* pixels = data.images->get(6, scratch).pixels;
+  const std::vector<float> inputs = load(data, 2, {}, 0).at(5).at(6);
+  for (int i = 0; i < kSize.bytes(); ++i) {
+    const int channel = i % 3;
+    const double expected =
+        (pixels[i] / 255.0 - data.preprocessing.mean[channel]) / data.preprocessing.deviation[channel];
+    CHECK(inputs[channel * 30 + i / 3] == doctest::Approx(expected).epsilon(1e-6));
+  }
+}
+
+TEST_CASE_FIXTURE(OnCpu, "a worker's error comes out with its batch") {
+  struct Failing : Images {
+    ImageView get(int64_t index, Image& scratch) const override {
+      if (index == 5) fail<InputError>("image 5");
+      return scratch = Image(kSize);
+    }
+  };
+  Dataset data = noise(12);
+  data.images = std::make_shared<Failing>();
+  Loader loader(data, Seat(0, 1), {.batch_size = 4, .shuffle = false, .workers = 3});
+  CHECK(loader.epoch(0).batch != nullptr);
+  CHECK_THROWS_WITH_AS(loader.next(), "image 5", InputError);
+}
+
+TEST_CASE("holding out takes the same share of each class, and never a class's only image") {
+  DataSplits data{.classes = {"one", "two", "many"}};
+  for (int32_t index = 0; index < 103; ++index) data.train.samples.push_back({index, std::min((index + 1) / 2, 2)});
+  hold_out(data, 0.2);
+  std::vector<int> held(3);
+  std::set<int32_t> images;
+  for (const Sample& sample : data.test.samples) ++held[sample.label];
+  for (const Dataset* set : {&data.train, &data.test}) {
+    for (const Sample& sample : set->samples) CHECK(images.insert(sample.image).second);
+  }
+  CHECK(held == std::vector{0, 1, 20});
+  CHECK(images.size() == 103);
+}
+
+}  // namespace
+}  // namespace ringlet
