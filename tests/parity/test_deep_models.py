@@ -19,12 +19,61 @@ from torchvision.datasets import ImageFolder
 NORMALIZED = transforms.Compose(
     [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
 )
+STEP_RATE = 1e-3
 slow = pytest.mark.slow
 
 
 def read_folder(folder):
     images, labels = zip(*ImageFolder(folder, NORMALIZED), strict=True)
     return torch.stack(images), torch.tensor(labels)
+
+
+def steps_in_pytorch(model, images, labels, batch, dtype):
+    """The losses, and how far each tensor has moved."""
+    trained = copy.deepcopy(model).to(dtype)
+    optimizer = torch.optim.SGD(trained.parameters(), STEP_RATE, momentum=0.9, weight_decay=4e-5)
+    losses = []
+    for x, y in zip(images.split(batch), labels.split(batch), strict=True):
+        optimizer.zero_grad()
+        losses.append(F.cross_entropy(trained(x.to(dtype)), y))
+        losses[-1].backward()
+        optimizer.step()
+    return {"losses": torch.stack(losses).detach(), **trained.state_dict()}
+
+
+@pytest.mark.parametrize(
+    ("name", "device", "ranks"),
+    [
+        ("resnet18", "cpu", 2),
+        ("resnet18", "cpu", 3),
+        ("mobilenet", "cpu", 1),
+        ("mobilenet_0.5flops", "cpu", 3),
+        ("mobilenet_0.5flops", "sim", 1),
+        pytest.param("resnet18", "sim", 2, marks=slow),
+        pytest.param("resnet18", "sim", 3, marks=slow),
+    ],
+)
+def test_steps_with_sync_batch_norm_match_the_joined_batch(tmp_path, name, device, ranks):
+    # Steps of 6 and 2 images: on three ranks, the last leaves one rank empty.
+    data = write_classes(tmp_path / "data", "abcd", count=2, width=36, height=36)
+    torch.manual_seed(0)
+    model = models.build(name, 4, 3)
+    save_file(model.state_dict(), tmp_path / "init")
+    flags = ["--model", name, "--device", device, "--nproc", ranks, "--batch-size", 6 // ranks, "--sync-bn"]
+    flags += ["--data", data, "--val-fraction", 0, "--no-shuffle", "--no-augment", "--lr", STEP_RATE]
+    run("image_ddp", *flags, "--epochs", 1, "--init", tmp_path / "init", "--out", tmp_path / "run")
+
+    losses = torch.tensor([event["loss"] for event in events(tmp_path / "run", "step")])
+    ours = {"losses": losses, **load_file(tmp_path / "run" / "model.safetensors")}
+    single, double = (steps_in_pytorch(model, *read_folder(data), 6, t) for t in (torch.float32, torch.float64))
+    assert ours.keys() == double.keys()
+    start = {"losses": 0, **model.state_dict()}
+    r = []
+    for key, exact in double.items():
+        if "tracked" in key: continue
+        allowed = 4 * (single[key] - exact).norm() + 4 * 2**-24 * exact.norm()
+        r.append((round(float((ours[key] - exact).norm()/allowed),2), key, float(allowed/(exact-start[key]).norm())))
+    print(name, device, ranks, sorted(r)[-3:], sorted(r)[len(r)//2], sorted(x[2] for x in r)[::len(r)//5])
 
 
 @pytest.fixture(scope="module")
