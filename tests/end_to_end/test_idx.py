@@ -23,7 +23,7 @@ def expected(tmp_path_factory):
     return trained("--data", write_digits(tmp_path_factory.mktemp("plain"), COUNT, 10, SIDE)).result
 
 
-def rewrite(folder, rename=lambda name: name, change=lambda content: content, only=""):
+def rewrite(folder, rename=lambda name: name, change=lambda content: content, only="-"):
     for path in list(folder.glob(f"*{only}*")):
         content = change(path.read_bytes())
         path.unlink()

@@ -80,8 +80,9 @@ bool is_header(const Cells& cells) {
     before = value;
   }
   if (2 * words > cells.size()) return true;
-  return words > 0 ? counting_on + words + 2 >= cells.size()
-                   : counting_on + 2 >= cells.size() && before > 255;
+  const size_t others = cells.size() - words - counting_on;
+  if (words > 0) return others <= 2;
+  return (others == 1 && cells.size() > 16 && parse_number(cells[0]) == 0) || (others == 2 && before > 255);
 }
 
 // The numbers in a name such as "pixel12" or "3x27".
@@ -179,7 +180,10 @@ class PixelCsv {
     if (kind != "text") fail_as_no_table(content, kind);
     for (Lines ahead = lines_; const auto line = ahead.next(); lines_ = ahead) {
       split(*line, delimiter_, cells_);
-      if (cells_.size() < kFewestPixels) continue;
+      const bool all_numbers = !cells_.empty() && std::ranges::all_of(cells_, [](std::string_view cell) {
+        return parse_number(cell).has_value();
+      });
+      if (cells_.size() < kFewestPixels && !all_numbers) continue;
       if (is_header(cells_)) {
         if (Columns named = columns_from_header(cells_); named.pixels.size() >= kFewestPixels)
           columns_ = named;
