@@ -36,7 +36,8 @@ Dataset noise(int32_t count) {
 // For each step, by where it ends: the inputs of each sample, from all ranks.
 using Steps = std::map<int64_t, std::map<int32_t, std::vector<float>>>;
 
-Steps load(const Dataset& data, int ranks, const LoaderOptions& options, int64_t epoch, int64_t position = 0) {
+Steps load(const Dataset& data, int ranks, const LoaderOptions& options, int64_t epoch,
+           int64_t position = 0) {
   Steps steps;
   for (int rank = 0; rank < ranks; ++rank) {
     Loader loader(data, Seat(rank, ranks), options);
@@ -118,7 +119,8 @@ TEST_CASE_FIXTURE(OnCpu, "a worker's error comes out with its batch") {
 
 TEST_CASE("holding out takes the same share of each class, and never a class's only image") {
   DataSplits data{.classes = {"one", "two", "many"}};
-  for (int32_t index = 0; index < 103; ++index) data.train.samples.push_back({index, std::min((index + 1) / 2, 2)});
+  for (int32_t index = 0; index < 103; ++index)
+    data.train.samples.push_back({index, std::min((index + 1) / 2, 2)});
   hold_out(data, 0.2);
   std::vector<int> held(3);
   std::set<int32_t> images;

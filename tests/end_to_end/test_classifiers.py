@@ -49,7 +49,9 @@ def test_the_command_line_of_the_mobilenet_script(pictures, tmp_path):
     stdout = run("image_ddp", *flags, f"--data_root={pictures}", "--out", tmp_path).stdout
     assert "Training on 3 ×" in stdout and "top-5" in stdout
     assert [event["lr"] for event in events(tmp_path, "step")] == pytest.approx([0.05, 0.05, 0.025, 0.025])
-    scored = run("image_ddp", *flags, "--data_root", pictures, "--eval", "--ckpt_path", tmp_path / "best.safetensors")
+    scored = run(
+        "image_ddp", *flags, "--data_root", pictures, "--eval", "--ckpt_path", tmp_path / "best.safetensors"
+    )
     assert f"Accuracy: {max(event['correct'] for event in events(tmp_path, 'eval'))}/3" in scored.stdout
 
 
@@ -69,7 +71,9 @@ def test_image_defaults_and_printed_counts(tmp_path):
 
 def test_ckpt_path_resumes_a_checkpoint_and_starts_from_weights(pictures, tmp_path):
     def steps(out, *flags):
-        trained("--data", pictures, *SMALL, "--batch-size", 5, *flags, program="image_ddp", out=tmp_path / out)
+        trained(
+            "--data", pictures, *SMALL, "--batch-size", 5, *flags, program="image_ddp", out=tmp_path / out
+        )
         return events(tmp_path / out, "step")
 
     whole = steps("whole")
@@ -117,7 +121,9 @@ def test_predict_a_picture_and_a_folder(weights, pictures, tmp_path):
 def test_names_stay_text(pictures, tmp_path):
     classes = ("=1+1", 'a "b", c', "猫\n")
     write_classes(tmp_path / "set", classes)
-    assert trained("--data", tmp_path / "set", "--epochs", 30, "--lr", 0.1, out=tmp_path).classes == [*classes]
+    assert trained("--data", tmp_path / "set", "--epochs", 30, "--lr", 0.1, out=tmp_path).classes == [
+        *classes
+    ]
     rows = predictions("mnist_ddp", tmp_path / "model.safetensors", tmp_path / "set")
     assert [row["class"] for row in rows[::6]] == ["'=1+1", *classes[1:]]
 

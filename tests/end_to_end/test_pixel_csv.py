@@ -64,7 +64,9 @@ def test_same_result_as_idx(digits, tmp_path, form):
     rows, expected, _ = digits
     for half in rows:
         content = FORMS[form](rows[half])
-        (tmp_path / f"mnist_{half}.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        (tmp_path / f"mnist_{half}.csv").write_bytes(
+            content.encode() if isinstance(content, str) else content
+        )
     assert trained("--data", tmp_path).result == expected
 
 
@@ -78,6 +80,7 @@ def test_same_result_as_idx(digits, tmp_path, form):
         (lambda row: [*row[:5], 256, *row[6:]], "line 7, column 6: '256' is not a pixel"),
         (lambda row: [*row[:5], -1, *row[6:]], "line 7, column 6: '-1' is not a pixel"),
         (lambda row: [*row[:5], 0.5, *row[6:]], "line 7, column 6: '0.5' is not a pixel"),
+        (lambda row: ["#N/A", *row[1:]], "line 7, column 1: '#N/A' is not a label"),
         (lambda row: ["nan", *row[1:]], "line 7, column 1: 'nan' is not a label"),
     ],
 )
@@ -103,7 +106,9 @@ def test_pixel_0_is_never_a_label(digits, tmp_path, header):
     assert "no label" in refusal("--data", tmp_path / "test.csv")
     run = trained("--data", tmp_path)
     assert "held out" in run.stdout and run.samples + run.tested == 30
-    labelled, unlabelled = (predictions("mnist_ddp", weights, tmp_path / n) for n in ("train.csv", "test.csv"))
+    labelled, unlabelled = (
+        predictions("mnist_ddp", weights, tmp_path / n) for n in ("train.csv", "test.csv")
+    )
     assert labelled == unlabelled
     assert [row["input"] for row in labelled] == [str(number) for number in range(1, 31)]
 

@@ -1,6 +1,8 @@
 """ResNet-18 and MobileNet against PyTorch."""
 
 import copy
+import functools
+import math
 import statistics
 import tarfile
 
@@ -9,6 +11,7 @@ import pytest
 import torch
 import torch.nn.functional as F
 import torchvision
+from closeness import assert_as_close_as_pytorch
 from harness import events, run, shared_data
 from picture_sets import predictions, write_classes
 from PIL import Image
@@ -19,26 +22,80 @@ from torchvision.datasets import ImageFolder
 NORMALIZED = transforms.Compose(
     [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
 )
-STEP_RATE = 1e-3
+# Eight images make steps of 6 and 2. On three ranks, the second leaves one rank empty.
+GLOBAL_BATCH, STEP_RATE = 6, 0.01
 slow = pytest.mark.slow
 
 
-def read_folder(folder):
-    images, labels = zip(*ImageFolder(folder, NORMALIZED), strict=True)
-    return torch.stack(images), torch.tensor(labels)
+class Kinks(torch.overrides.TorchFunctionMode):
+    """Finds how close a pass comes to a point where ReLU or max pooling changes its choice.
+
+    There, rounding decides a whole term of the gradient, in PyTorch too, and no comparison means anything.
+    With `clear`, the BatchNorm bias before each ReLU moves so that zero lies in a gap between its inputs.
+    """
+
+    def __init__(self, clear=False):
+        super().__init__()
+        self.clear, self.margin, self.bias = clear, math.inf, None
+
+    def __torch_function__(self, function, _types, args=(), kwargs=None):
+        if function is F.batch_norm:
+            self.bias = kwargs["bias"]
+        elif function in (F.relu, torch.Tensor.relu_):
+            if self.clear:
+                self.move_into_gaps(args[0])
+            self.margin = min(self.margin, args[0].abs().min().item())
+        elif function.__name__ == "max_pool2d":
+            first, second = F.unfold(args[0].flatten(0, 1)[:, None], 3, 1, 1, 2).topk(2, 1)[0].unbind(1)
+            self.margin = min(self.margin, (first - second)[first > 0].min().item())
+        return function(*args, **(kwargs or {}))
+
+    def move_into_gaps(self, x):
+        ends = torch.tensor([-0.1, 0.1]).expand(x.size(1), 2)
+        values = torch.cat([x.transpose(0, 1).flatten(1).clamp(-0.1, 0.1), ends], 1).sort()[0]
+        widest = values.diff().argmax(1, keepdim=True)
+        middle = (values.gather(1, widest) + values.gather(1, widest + 1)) / 2
+        self.bias -= middle[:, 0]
+        x -= middle[:, :, None]
 
 
-def steps_in_pytorch(model, images, labels, batch, dtype):
-    """The losses, and how far each tensor has moved."""
+def steps_in_pytorch(model, batches, dtype):
+    """Each step's losses, image by image, and the last weights."""
     trained = copy.deepcopy(model).to(dtype)
     optimizer = torch.optim.SGD(trained.parameters(), STEP_RATE, momentum=0.9, weight_decay=4e-5)
     losses = []
-    for x, y in zip(images.split(batch), labels.split(batch), strict=True):
+    for images, labels in batches:
         optimizer.zero_grad()
-        losses.append(F.cross_entropy(trained(x.to(dtype)), y))
-        losses[-1].backward()
+        losses.append(F.cross_entropy(trained(images.to(dtype)), labels, reduction="none"))
+        losses[-1].mean().backward()
         optimizer.step()
-    return {"losses": torch.stack(losses).detach(), **trained.state_dict()}
+    return losses, trained.state_dict()
+
+
+@pytest.fixture(scope="module")
+def make_case(tmp_path_factory):
+    """For a model's name: a folder with its first weights and data, and the results in float32 and float64."""
+
+    @functools.cache
+    def make(name):
+        folder = tmp_path_factory.mktemp("case")
+        write_classes(folder / "data", "abcd", count=2, width=36, height=36)
+        batches = list(torch.utils.data.DataLoader(ImageFolder(folder / "data", NORMALIZED), GLOBAL_BATCH))
+        # MobileNet magnifies rounding so much that only its first step can be kept clear of the kinks.
+        batches = batches if name == "resnet18" else batches[:1]
+        for seed in range(20):
+            torch.manual_seed(seed)
+            model = models.build(name, 4, 3)
+            with torch.no_grad(), Kinks(clear=True):
+                model(batches[0][0])
+            with Kinks() as kinks:
+                double = steps_in_pytorch(model, batches, torch.float64)
+            if kinks.margin > 5e-6:
+                save_file(model.state_dict(), folder / "init")
+                return folder, steps_in_pytorch(model, batches, torch.float32), double
+        pytest.fail("every seed comes too close to a kink")
+
+    return make
 
 
 @pytest.mark.parametrize(
@@ -46,34 +103,24 @@ def steps_in_pytorch(model, images, labels, batch, dtype):
     [
         ("resnet18", "cpu", 2),
         ("resnet18", "cpu", 3),
-        ("mobilenet", "cpu", 1),
-        ("mobilenet_0.5flops", "cpu", 3),
-        ("mobilenet_0.5flops", "sim", 1),
         pytest.param("resnet18", "sim", 2, marks=slow),
         pytest.param("resnet18", "sim", 3, marks=slow),
+        ("mobilenet", "cpu", 1),
+        ("mobilenet_0.5flops", "cpu", 3),
+        ("mobilenet_0.5flops", "sim", 2),
     ],
 )
-def test_steps_with_sync_batch_norm_match_the_joined_batch(tmp_path, name, device, ranks):
-    # Steps of 6 and 2 images: on three ranks, the last leaves one rank empty.
-    data = write_classes(tmp_path / "data", "abcd", count=2, width=36, height=36)
-    torch.manual_seed(0)
-    model = models.build(name, 4, 3)
-    save_file(model.state_dict(), tmp_path / "init")
-    flags = ["--model", name, "--device", device, "--nproc", ranks, "--batch-size", 6 // ranks, "--sync-bn"]
-    flags += ["--data", data, "--val-fraction", 0, "--no-shuffle", "--no-augment", "--lr", STEP_RATE]
-    run("image_ddp", *flags, "--epochs", 1, "--init", tmp_path / "init", "--out", tmp_path / "run")
+def test_steps_with_sync_batch_norm_match_the_joined_batch(make_case, tmp_path, name, device, ranks):
+    folder, (single_losses, single), (double_losses, double) = make_case(name)
+    flags = ["--model", name, "--device", device, "--nproc", ranks, "--batch-size", GLOBAL_BATCH // ranks]
+    flags += ["--data", folder / "data", "--val-fraction", 0, "--no-shuffle", "--no-augment", "--sync-bn"]
+    flags += ["--init", folder / "init", "--lr", STEP_RATE, "--max-steps", len(double_losses)]
+    run("image_ddp", *flags, "--out", tmp_path, timeout=900)
 
-    losses = torch.tensor([event["loss"] for event in events(tmp_path / "run", "step")])
-    ours = {"losses": losses, **load_file(tmp_path / "run" / "model.safetensors")}
-    single, double = (steps_in_pytorch(model, *read_folder(data), 6, t) for t in (torch.float32, torch.float64))
-    assert ours.keys() == double.keys()
-    start = {"losses": 0, **model.state_dict()}
-    r = []
-    for key, exact in double.items():
-        if "tracked" in key: continue
-        allowed = 4 * (single[key] - exact).norm() + 4 * 2**-24 * exact.norm()
-        r.append((round(float((ours[key] - exact).norm()/allowed),2), key, float(allowed/(exact-start[key]).norm())))
-    print(name, device, ranks, sorted(r)[-3:], sorted(r)[len(r)//2], sorted(x[2] for x in r)[::len(r)//5])
+    # In one mean PyTorch's errors can cancel by luck, so its errors on the single images are the measure.
+    for step, rounded, exact in zip(events(tmp_path, "step"), single_losses, double_losses, strict=True):
+        assert abs(step["loss"] - exact.mean()) <= 4 * (rounded - exact).abs().mean()
+    assert_as_close_as_pytorch(load_file(tmp_path / "model.safetensors"), single, double)
 
 
 @pytest.fixture(scope="module")
@@ -92,7 +139,9 @@ def test_pretrained_resnet18_gives_pytorchs_logits(tiny_imagenet, tmp_path):
     for index, path in enumerate(sorted(tiny_imagenet.glob("val/images/*"))[:4]):
         Image.open(path).resize((300 + 67 * index, 400)).save(tmp_path / f"{index}.jpg")
     ours = torch.zeros(4, 1000)
-    for place, row in enumerate(predictions("image_ddp", weights, tmp_path, "--model", "resnet18", "--top", 1000)):
+    for place, row in enumerate(
+        predictions("image_ddp", weights, tmp_path, "--model", "resnet18", "--top", 1000)
+    ):
         ours[place // 1000, int(row["class"])] = float(row["logit"])
 
     model = torchvision.models.resnet18().eval()
@@ -118,7 +167,9 @@ def top1_with_pillow(model, root):
 
 def learn_in_pytorch(root, seed):
     torch.manual_seed(seed)
-    augment = transforms.Compose([transforms.RandomCrop(64, 4), transforms.RandomHorizontalFlip(), NORMALIZED])
+    augment = transforms.Compose(
+        [transforms.RandomCrop(64, 4), transforms.RandomHorizontalFlip(), NORMALIZED]
+    )
     loader = torch.utils.data.DataLoader(ImageFolder(root / "train", augment), BATCH, shuffle=True)
     model = models.build("mobilenet", 10, 3).to(memory_format=torch.channels_last)
     optimizer = torch.optim.SGD(model.parameters(), RATE, momentum=0.9, weight_decay=4e-5)

@@ -68,7 +68,9 @@ def odd_pictures(tmp_path_factory):
     generator = np.random.default_rng(0)
     for colour_type, channels, depth in [(0, 1, 4), (0, 1, 2), (2, 3, 16), (4, 2, 16), (6, 4, 16)]:
         rows = [generator.bytes((WIDTH * channels * depth + 7) // 8) for _ in range(HEIGHT)]
-        (folder / f"{colour_type} {depth}.png").write_bytes(png_bytes(WIDTH, HEIGHT, rows, colour_type, depth))
+        (folder / f"{colour_type} {depth}.png").write_bytes(
+            png_bytes(WIDTH, HEIGHT, rows, colour_type, depth)
+        )
     Image.fromarray(generator.integers(400, size=(HEIGHT, WIDTH), dtype=np.uint16)).save(folder / "dim.png")
     return folder
 
@@ -112,6 +114,8 @@ def test_resizing(tmp_path, mode):
         noise(mode, width, height).save(folder / f"{width}x{height}.png", compress_level=0)
 
     centred = identity_model(tmp_path / "centred", len(mode), 14, 14, shorter_side=16)
-    assert_same_pixels(folder, centred, lambda image: functional.center_crop(functional.resize(image, 16), 14))
+    assert_same_pixels(
+        folder, centred, lambda image: functional.center_crop(functional.resize(image, 16), 14)
+    )
     stretched = identity_model(tmp_path / "stretched", len(mode), 9, 14)
     assert_same_pixels(folder, stretched, lambda image: functional.resize(image, (9, 14)))

@@ -7,6 +7,7 @@ import models
 import pytest
 import torch
 import torch.nn.functional as F
+from closeness import assert_as_close_as_pytorch
 from harness import events, require_double, run, shared_data, write_digits
 from safetensors.torch import load_file, save_file
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
@@ -41,14 +42,6 @@ def train_in_pytorch(model, digits, dtype, clip):
             optimizer.step()
             losses.append(loss.detach())
     return {"losses": torch.stack(losses), **model.state_dict()}
-
-
-def assert_as_close_as_pytorch(ours, single, double):
-    """The error may be four times PyTorch's own in float32, plus four roundings of the largest value."""
-    assert ours.keys() == double.keys()
-    for name, exact in double.items():
-        allowed = 4 * (single[name] - exact).abs().max() + 4 * 2**-24 * exact.abs().max()
-        assert (ours[name] - exact).abs().max() <= allowed, name
 
 
 @pytest.fixture(scope="module")

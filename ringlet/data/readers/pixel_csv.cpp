@@ -233,7 +233,7 @@ class PixelCsv {
     table_.labels.clear();
     double brightest = 0;
     while (const auto line = lines_.next()) {
-      if (line->starts_with('#')) continue;
+      if (line->starts_with("# ")) continue;  // a comment, unlike a spreadsheet's #N/A
       split(*line, delimiter_, cells_);
       if (cells_.empty()) continue;
       check_cell_count();
