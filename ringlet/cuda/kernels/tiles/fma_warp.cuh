@@ -23,19 +23,16 @@ class FmaWarp {
     // Unrolled in full, the largest tile's loop would outgrow the instruction cache. When both operands run
     // along the depth, it has no registers to load a second set of squares into either.
     [[maybe_unused]] constexpr int kUnroll =
-        kDown * kAcross > 4 && LayoutA::kAlongDepth && LayoutB::kAlongDepth ? 1 : 2;
+        kOwnRows * kOwnColumns > 64 && LayoutA::kAlongDepth && LayoutB::kAlongDepth ? 1 : 2;
 #pragma unroll kUnroll
     for (unsigned depth = 0; depth < LayoutA::kDepth; depth += 4) {
-      float b[kAcross][4][4];
+      float a[kOwnRows][4], b[kOwnColumns][4];
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) LayoutB::read_square(b_corner + LayoutB::offset(32 * j, 0), b[j]);
+      for (int j = 0; j < kOwnColumns; j += 4)
+        LayoutB::read_square(b_corner + LayoutB::offset(8 * j, 0), b + j);
 #pragma unroll
-      for (int i = 0; i < kDown; ++i) {
-        float a[4][4];
-        LayoutA::read_square(a_corner + LayoutA::offset(16 * i, 0), a);
-#pragma unroll
-        for (int j = 0; j < kAcross; ++j) multiply_squares(a, b[j], sums_[i][j]);
-      }
+      for (int i = 0; i < kOwnRows; i += 4) LayoutA::read_square(a_corner + LayoutA::offset(4 * i, 0), a + i);
+      accumulate(a, b);
       a_corner += LayoutA::offset(0, 4);
       b_corner += LayoutB::offset(0, 4);
     }
@@ -46,15 +43,16 @@ class FmaWarp {
 #pragma unroll
     for (int row = 0; row < 8; ++row) {
 #pragma unroll
-      for (int j = 0; j < kAcross; ++j) {
-        store_quad(patch.at(row / 4 * 16 + own_row() + row % 4, 32 * j + own_column()),
-                   sums_[2 * band + row / 4][j][row % 4]);
+      for (int j = 0; j < kOwnColumns; j += 4) {
+        const float* sums = &sums_[8 * band + row][j];
+        store_quad(patch.at(row / 4 * 16 + own_row() + row % 4, 8 * j + own_column()),
+                   {sums[0], sums[1], sums[2], sums[3]});
       }
     }
   }
 
  private:
-  static constexpr int kDown = kRows / 16, kAcross = kColumns / 32;
+  static constexpr int kOwnRows = kRows / 4, kOwnColumns = kColumns / 8;
 
   // Lanes zigzag, so that each four neighbours want only two quads of either operand, which are broadcast.
   __device__ __forceinline__ static unsigned own_row() {
@@ -62,21 +60,24 @@ class FmaWarp {
   }
   __device__ __forceinline__ static unsigned own_column() { return threadIdx.x / 2 % 8 * 4; }
 
-  __device__ __forceinline__ static void multiply_squares(const float (&a)[4][4], const float (&b)[4][4],
-                                                          float4 (&sums)[4]) {
+  // The register file cannot deliver three new operands in a cycle, but an instruction may reuse one of the
+  // last
+  // one's. Going down one column and up the next gives every multiply-add such an operand.
+  __device__ __forceinline__ void accumulate(const float (&a)[kOwnRows][4],
+                                             const float (&b)[kOwnColumns][4]) {
 #pragma unroll
     for (int depth = 0; depth < 4; ++depth) {
 #pragma unroll
-      for (int row = 0; row < 4; ++row) {
-        sums[row].x += a[row][depth] * b[0][depth];
-        sums[row].y += a[row][depth] * b[1][depth];
-        sums[row].z += a[row][depth] * b[2][depth];
-        sums[row].w += a[row][depth] * b[3][depth];
+      for (int j = 0; j < kOwnColumns; j += 2) {
+#pragma unroll
+        for (int i = 0; i < kOwnRows; ++i) sums_[i][j] += a[i][depth] * b[j][depth];
+#pragma unroll
+        for (int i = kOwnRows - 1; i >= 0; --i) sums_[i][j + 1] += a[i][depth] * b[j + 1][depth];
       }
     }
   }
 
-  float4 sums_[kDown][kAcross][4] = {};
+  float sums_[kOwnRows][kOwnColumns] = {};
 };
 
 using LargeFmaTile =

@@ -22,7 +22,7 @@ struct QuadLayout {
   }
 
   // square[r][d] is the element r rows and d depths on from `corner`, whose row and depth are multiples of 4.
-  __device__ __forceinline__ static void read_square(const float* corner, float (&square)[4][4]) {
+  __device__ __forceinline__ static void read_square(const float* corner, float (*square)[4]) {
 #pragma unroll
     for (int i = 0; i < 4; ++i) {
       const float4 quad = load_quad(corner + i * (kAlongDepth ? kDepth : kRows));
