@@ -58,7 +58,7 @@ pack_link_command() {
 }
 
 for program in "${programs[@]}"; do
-  strip -o "$bundle/bin/$program" "$build/bin/$program"
+  strip --strip-debug -o "$bundle/bin/$program" "$build/bin/$program"
   pack_libraries "$build/bin/$program"
   pack_link_command "$program"
 done

@@ -19,5 +19,5 @@ toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
 cd objects
 mapfile -t kernels < <(find ../ringlet/cuda/kernels -name '*.o')
 for link in *.link; do
-  g++ "${kernels[@]}" "@$link" -L../lib -Wl,-rpath-link,../lib -L"$toolkit"/lib{64,} -s -o "../bin/${link%.link}"
+  g++ "${kernels[@]}" "@$link" -L../lib -Wl,-rpath-link,../lib -L"$toolkit"/lib{64,} -o "../bin/${link%.link}"
 done

@@ -8,6 +8,9 @@ from workloads import ringlet_command
 from gpu_check.machine import PROGRAMS, Failed, Machine
 from gpu_check.report import Check, Result
 
+# Large enough for a wrong gradient to show in the next loss.
+TELLING_STEPS = {"cnn": ("sgd", 0.1), "resnet18": ("sgd", 0.001), "gpt2": ("adamw", 0.01)}
+
 
 def suite(machine: Machine, name: str, *flags: str, under: tuple[str, ...] = ()) -> Result:
     output = machine.run(*under, PROGRAMS / f"{name}_{machine.device}_test", *flags, seconds=600)
@@ -43,7 +46,8 @@ def losses(machine: Machine, workload: str, flags: str, ranks: int, tolerance: f
     batch = 2 if workload == "gpt2" or machine.simulated else 32
     command = ringlet_command(workload, PROGRAMS, machine.inputs, steps=3)
     command = [word for word in command if word != "--no-sync-bn"]
-    command += ["--optimizer", "sgd", "--lr", 0.001, "--log-every", 1, "--threads", 2]
+    optimizer, lr = TELLING_STEPS[workload]
+    command += ["--optimizer", optimizer, "--lr", lr, "--log-every", 1, "--threads", 2]
     due = machine.train(command, "--device", "cpu", "--batch-size", batch).all("step", "loss")
     ours = machine.train(command, *flags.split(), "--batch-size", batch // ranks, ranks=ranks)
     errors = [abs(got / wanted - 1) for got, wanted in zip(ours.all("step", "loss"), due, strict=True)]
@@ -84,10 +88,10 @@ def checks(machine: Machine) -> list[Check]:
     for kernels, ranks in (("own", 1), ("own", 2), ("vendor", 1)):
         found.append(Check(f"replay: {kernels}, --nproc {ranks}", partial(replay, machine, kernels, ranks)))
     for workload, flags, ranks, tolerance in (
-        ("cnn", "--kernels own", 2, 1e-5),
-        ("cnn", "--kernels vendor", 1, 1e-5),
+        ("cnn", "--kernels own", 2, 1e-4),
+        ("cnn", "--kernels vendor", 1, 1e-4),
         ("cnn", "--precision tf32", 1, 1e-3),
-        ("cnn", "--precision bf16", 1, 1e-2),
+        ("cnn", "--precision bf16", 1, 3e-3),
         ("resnet18", "--kernels own", 2, 1e-3),
         ("resnet18", "--kernels vendor", 1, 1e-3),
         ("gpt2", "--kernels own", 2, 1e-4),
