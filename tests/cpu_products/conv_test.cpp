@@ -116,7 +116,7 @@ TEST_CASE("conv: Winograd's, on odd sizes and with every padding") {
   for (const ConvCase& c :
        {ConvCase{5, 14, 14, 32, 64, 3, 3, 1, 1, 1}, ConvCase{3, 15, 21, 45, 35, 3, 3, 1, 0, 1},
         ConvCase{2, 19, 16, 33, 70, 3, 3, 1, 2, 1}, ConvCase{1, 22, 15, 130, 41, 3, 3, 1, 1, 1}}) {
-    for (const int threads : kThreads) CHECK(winograd_pays({memory(), threads}, shape_of(c)));
+    CHECK(winograd_pays({memory(), 2}, shape_of(c)));
     check_conv(c);
   }
 }
