@@ -13,7 +13,6 @@
 
 #include <ringlet/comm/shm/shared_memory.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/launch/cores.hpp>
 #include <ringlet/train/launch/placement.hpp>
 #include <ringlet/train/launch/report.hpp>
 #include <ringlet/train/launch/signals.hpp>
@@ -57,14 +56,9 @@ Variables shared_variables(const LaunchOptions& options) {
   uint64_t nonce = getpid();
   if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) < 0)
     nonce ^= comm::Clock::now().time_since_epoch().count();
-  Variables variables = {{"WORLD_SIZE", std::to_string(options.nnodes * *options.nproc)},
-                         {"LOCAL_WORLD_SIZE", std::to_string(*options.nproc)},
-                         {kJobVariable, options.nnodes == 1 ? std::to_string(nonce) : ""}};
-  // OpenMP's idle threads spin, and each process sees only its own.
-  const double cores = Cores::of_this_process().share(*options.nproc, *options.nproc);
-  if (options.threads > cores && variable("OMP_WAIT_POLICY").empty())
-    variables["OMP_WAIT_POLICY"] = "passive";
-  return variables;
+  return {{"WORLD_SIZE", std::to_string(options.nnodes * *options.nproc)},
+          {"LOCAL_WORLD_SIZE", std::to_string(*options.nproc)},
+          {kJobVariable, options.nnodes == 1 ? std::to_string(nonce) : ""}};
 }
 
 // SIGCHLD needs a handler: if it were ignored, as a parent can arrange, the ranks would leave no status.
