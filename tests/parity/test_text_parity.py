@@ -80,9 +80,11 @@ def test_ids_from_vocab_and_merges(folder, tmp_path):
 def test_ids_from_tokenizer_json_with_added_tokens(folder, tmp_path, prefix_space):
     tokenizer = learnt_tokenizer(prefix_space)
     options = {"<a>": {}, "<a>+": {}, "[l]": {"lstrip": True}, "(r)": {"rstrip": True}, "日本 語": {}}
+    options["word"] = {"single_word": True}
     tokenizer.add_tokens([tokenizers.AddedToken(text, **option) for text, option in options.items()])
+    tokenizer.add_tokens([f"<|item {number}|>" for number in range(10000)])
     tokenizer.save(str(folder / "tokenizer.json"))
-    assert_same_ids(folder, tokenizer, random_texts(2000, 3, options), tmp_path)
+    assert_same_ids(folder, tokenizer, random_texts(2000, 3, [*options, "<|item 77|>"]), tmp_path)
 
 
 @pytest.mark.slow

@@ -41,7 +41,7 @@ std::vector<int32_t> encode_plainly(const std::string& word, const Vocabulary& v
 
 TEST_CASE("the heap of merges gives what the definition gives") {
   Random random({1});
-  Vocabulary vocabulary{.ids = {{"a", 0}, {"b", 1}}, .added = {{"<|endoftext|>", 99}}};
+  Vocabulary vocabulary{.ids = {{"a", 0}, {"b", 1}}, .added = {{"<|endoftext|>", {.id = 99}}}};
   for (std::vector<std::string> tokens = {"a", "b"}; tokens.size() < 20;) {
     const std::string left = tokens[random.below(std::ssize(tokens))], right = tokens[random.below(2)];
     if (!vocabulary.ids.emplace(left + right, tokens.size()).second) continue;

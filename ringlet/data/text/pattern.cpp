@@ -18,8 +18,8 @@ namespace {
 
 struct Pattern::Compiled {
   std::unique_ptr<pcre2_code, decltype(&pcre2_code_free)> code{nullptr, pcre2_code_free};
-  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match{pcre2_match_data_create(2, nullptr),
-                                                                            pcre2_match_data_free};
+  std::unique_ptr<pcre2_match_data, decltype(&pcre2_match_data_free)> match{
+      pcre2_match_data_create(1, nullptr), pcre2_match_data_free};
 };
 
 Pattern::Pattern(const std::string& expression) : compiled_(std::make_shared<Compiled>()) {
@@ -31,14 +31,13 @@ Pattern::Pattern(const std::string& expression) : compiled_(std::make_shared<Com
   pcre2_jit_compile(compiled_->code.get(), PCRE2_JIT_COMPLETE);  // where this fails, PCRE2 interprets
 }
 
-std::optional<Pattern::Match> Pattern::find(std::string_view text, size_t start) {
-  const int groups = pcre2_match(compiled_->code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()), text.size(),
-                                 start, PCRE2_NO_UTF_CHECK, compiled_->match.get(), nullptr);
-  if (groups == PCRE2_ERROR_NOMATCH) return std::nullopt;
-  if (groups < 0) fail_with(groups);
+std::optional<std::string_view> Pattern::find(std::string_view text, size_t start) {
+  const int status = pcre2_match(compiled_->code.get(), reinterpret_cast<PCRE2_SPTR>(text.data()),
+                                 text.size(), start, PCRE2_NO_UTF_CHECK, compiled_->match.get(), nullptr);
+  if (status == PCRE2_ERROR_NOMATCH) return std::nullopt;
+  if (status < 0) fail_with(status);
   const PCRE2_SIZE* ends = pcre2_get_ovector_pointer(compiled_->match.get());
-  return Match{text.substr(ends[0], ends[1] - ends[0]),
-               groups > 1 ? text.substr(ends[2], ends[3] - ends[2]) : std::string_view()};
+  return text.substr(ends[0], ends[1] - ends[0]);
 }
 
 }  // namespace ringlet

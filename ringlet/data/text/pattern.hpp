@@ -12,12 +12,8 @@ class Pattern {
  public:
   explicit Pattern(const std::string& expression);
 
-  struct Match {
-    std::string_view whole;
-    std::string_view group;  // the first capturing group, if it took part
-  };
   // The first match at or after `start`. `text` must be valid UTF-8.
-  std::optional<Match> find(std::string_view text, size_t start);
+  std::optional<std::string_view> find(std::string_view text, size_t start);
 
  private:
   struct Compiled;

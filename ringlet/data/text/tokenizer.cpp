@@ -1,7 +1,5 @@
 #include <ringlet/data/text/tokenizer.hpp>
 
-#include <algorithm>
-#include <cctype>
 #include <functional>
 #include <queue>
 
@@ -27,25 +25,13 @@ constexpr const char* kNumbers =
 
 // A contraction; a run of letters, of numbers or of signs, with the space before it; or white space.
 std::string word_expression() {
-  return fmt::format("'(?:[stmd]|re|ve|ll)| ?[{0}]+| ?[{1}]+| ?[^{0}{1}{2}]+|[{2}]+(?![^{2}])|[{2}]+", kLetters,
-                     kNumbers, kSpaces);
+  return fmt::format("'(?:[stmd]|re|ve|ll)| ?[{0}]+| ?[{1}]+| ?[^{0}{1}{2}]+|[{2}]+(?![^{2}])|[{2}]+",
+                     kLetters, kNumbers, kSpaces);
 }
 
-// Matches the longest added token. The first group is the token without the space that it swallows.
-std::string added_expression(std::vector<AddedToken> tokens) {
-  std::ranges::sort(tokens, std::greater(), [](const AddedToken& token) { return token.text.size(); });
-  const std::string spaces = fmt::format("[{}]*", kSpaces);
-  std::string expression = "(?|(*FAIL)";
-  for (const AddedToken& token : tokens) {
-    std::string literal;
-    for (const unsigned char c : token.text) {
-      const bool is_sign = c < 0x80 && std::isalnum(c) == 0;
-      literal += is_sign ? fmt::format("\\x{:02X}", c) : std::string(1, static_cast<char>(c));
-    }
-    expression += fmt::format(fmt::runtime(token.single_word ? R"(|{}(?<!\w)({})(?!\w){})" : "|{}({}){}"),
-                              token.strips_left ? spaces : "", literal, token.strips_right ? spaces : "");
-  }
-  return expression + ")";
+// Matches, with no width, beside a character that Hugging Face counts as part of a word.
+std::string word_character_expression(const char* side) {
+  return fmt::format(R"(\G(?{}[{}\p{{M}}\p{{Nd}}\p{{Nl}}\p{{Pc}}\x{{200C}}\x{{200D}}]))", side, kLetters);
 }
 
 // Printable bytes stand for themselves, and the others for the characters from U+0100 on.
@@ -60,7 +46,8 @@ std::array<std::string, 256> byte_spellings() {
 }
 
 // A token that is not spelled in the bytes' characters stands for itself.
-std::string bytes_of(const std::string& token, const std::unordered_map<std::string, char>& byte_by_spelling) {
+std::string bytes_of(const std::string& token,
+                     const std::unordered_map<std::string, char>& byte_by_spelling) {
   std::string bytes;
   for (size_t start = 0; start < token.size();) {
     const size_t length = static_cast<unsigned char>(token[start]) < 0x80 ? 1 : 2;
@@ -79,8 +66,10 @@ uint64_t pair_of(int32_t left, int32_t right) {
 }  // namespace
 
 Tokenizer::Tokenizer(const Vocabulary& vocabulary)
-    : added_pattern_(added_expression(vocabulary.added)),
+    : added_(vocabulary.added),
       word_pattern_(word_expression()),
+      after_word_(word_character_expression("<=")),
+      before_word_(word_character_expression("=")),
       adds_prefix_space_(vocabulary.adds_prefix_space) {
   const std::array<std::string, 256> spellings = byte_spellings();
   std::unordered_map<std::string, char> byte_by_spelling;
@@ -103,34 +92,50 @@ Tokenizer::Tokenizer(const Vocabulary& vocabulary)
     ++rank;
   }
 
-  for (const AddedToken& token : vocabulary.added) {
-    added_ids_[token.text] = token.id;
-    bytes_of_[token.id] = token.text;
+  for (const auto& [text, token] : added_) {
+    added_lengths_[static_cast<unsigned char>(text.at(0))].insert(text.size());
+    bytes_of_[token.id] = text;
   }
-  if (!added_ids_.contains(vocabulary.end_of_text)) {
+  if (!added_.contains(vocabulary.end_of_text)) {
     fail<InputError>("the end-of-text token {} is not among the tokens", vocabulary.end_of_text);
   }
-  end_of_text_ = added_ids_.at(vocabulary.end_of_text);
+  end_of_text_ = added_.at(vocabulary.end_of_text).id;
 }
 
 std::vector<int32_t> Tokenizer::encode(std::string_view text) {
   if (find_invalid_utf8(text) != text.npos) fail<InputError>("the text '{}' is not UTF-8", repair_utf8(text));
   std::vector<int32_t> ids;
-  size_t start = 0;
-  while (const std::optional<Pattern::Match> added = added_pattern_.find(text, start)) {
-    const size_t found_at = added->whole.data() - text.data();
-    encode_words(text.substr(start, found_at - start), ids);
-    ids.push_back(added_ids_.at(std::string(added->group)));
-    start = found_at + added->whole.size();
+  size_t done = 0;
+  for (size_t at = 0; at < text.size(); ++at) {
+    const AddedTokens::value_type* added = added_token_at(text, at);
+    if (added == nullptr) continue;
+    const auto& [spelling, token] = *added;
+    const std::string_view before = text.substr(done, at - done), after = text.substr(at + spelling.size());
+    encode_words(token.strips_left ? without_trailing_space(before) : before, ids);
+    ids.push_back(token.id);
+    done = text.size() - (token.strips_right ? without_leading_space(after) : after).size();
+    at = done - 1;
   }
-  encode_words(text.substr(start), ids);
+  encode_words(text.substr(done), ids);
   return ids;
 }
 
+const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, size_t at) {
+  for (const size_t length : added_lengths_[static_cast<unsigned char>(text[at])]) {
+    const auto found = added_.find(text.substr(at, length));
+    if (found == added_.end()) continue;
+    const bool refused = found->second.single_word &&
+                         (after_word_.find(text, at) || before_word_.find(text, at + found->first.size()));
+    return refused ? nullptr : &*found;
+  }
+  return nullptr;
+}
+
 void Tokenizer::encode_words(std::string_view text, std::vector<int32_t>& ids) {
-  if (adds_prefix_space_ && !text.empty() && text[0] != ' ') return encode_words(" " + std::string(text), ids);
+  if (adds_prefix_space_ && !text.empty() && text[0] != ' ')
+    return encode_words(" " + std::string(text), ids);
   for (size_t start = 0; start < text.size();) {
-    const std::string_view word = word_pattern_.find(text, start).value().whole;  // every character is in a word
+    const std::string_view word = word_pattern_.find(text, start).value();  // every character is in a word
     encode_word(word, ids);
     start += word.size();
   }

@@ -1,12 +1,16 @@
 // GPT-2's byte-level byte-pair encoding (BPE).
 //
-// Added tokens, such as <|endoftext|>, are cut out of the text first. A pattern splits the rest into words. Each
-// word starts as one token for each byte, and neighbours then merge, in the order in which the merges were learnt.
+// Added tokens, such as <|endoftext|>, are cut out of the text first. A pattern splits the rest into words.
+// Each word starts as one token for each byte, and neighbours then merge, in the order in which the merges
+// were learnt.
 #pragma once
 
 #include <array>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <optional>
+#include <set>
 #include <span>
 #include <string>
 #include <string_view>
@@ -19,17 +23,18 @@
 namespace ringlet {
 
 struct AddedToken {
-  std::string text;
   int32_t id = 0;
   bool strips_left = false, strips_right = false;  // it swallows the white space on that side
   bool single_word = false;                        // it counts only between other words
 };
 
+using AddedTokens = std::map<std::string, AddedToken, std::less<>>;  // by their text
+
 // A tokenizer as its files describe it. They spell each byte as one printable character: a space is Ġ.
 struct Vocabulary {
   std::unordered_map<std::string, int32_t> ids;
   std::vector<std::pair<std::string, std::string>> merges;
-  std::vector<AddedToken> added;
+  AddedTokens added;
   std::string end_of_text = "<|endoftext|>";
   bool adds_prefix_space = false;
 };
@@ -50,14 +55,17 @@ class Tokenizer {
     int32_t rank, id;
   };
 
+  // The longest that starts there, or null.
+  const AddedTokens::value_type* added_token_at(std::string_view text, size_t at);
   void encode_words(std::string_view text, std::vector<int32_t>& ids);
   void encode_word(std::string_view word, std::vector<int32_t>& ids) const;
 
   std::array<std::optional<int32_t>, 256> byte_ids_;
   std::unordered_map<uint64_t, Merge> merges_;  // by the pair of ids
   std::unordered_map<int32_t, std::string> bytes_of_;
-  std::unordered_map<std::string, int32_t> added_ids_;
-  Pattern added_pattern_, word_pattern_;
+  AddedTokens added_;
+  std::array<std::set<size_t, std::greater<>>, 256> added_lengths_;  // by their first byte
+  Pattern word_pattern_, after_word_, before_word_;
   int32_t end_of_text_ = 0;
   bool adds_prefix_space_;
 };
@@ -66,8 +74,8 @@ class Tokenizer {
 Tokenizer load_tokenizer(const std::string& folder);
 
 // The files that a folder's tokenizer may consist of.
-inline constexpr const char* kTokenizerFiles[] = {"tokenizer.json",          "vocab.json",
-                                                  "merges.txt",              "tokenizer_config.json",
-                                                  "special_tokens_map.json", "added_tokens.json"};
+inline constexpr const char* kTokenizerFiles[] = {
+    "tokenizer.json",          "vocab.json",       "merges.txt", "tokenizer_config.json",
+    "special_tokens_map.json", "added_tokens.json"};
 
 }  // namespace ringlet

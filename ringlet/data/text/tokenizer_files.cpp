@@ -39,9 +39,10 @@ std::string text_of(const Json& token) {
 // The first file to describe a token decides.
 void add_token(const Json& token, const Json& id, Vocabulary& vocabulary) {
   const std::string text = text_of(token);
-  if (text.empty() || std::ranges::count(vocabulary.added, text, &AddedToken::text) > 0) return;
-  vocabulary.added.push_back({text, id_from(id, text), member_or(token, "lstrip", false),
-                              member_or(token, "rstrip", false), member_or(token, "single_word", false)});
+  if (text.empty()) return;
+  vocabulary.added.emplace(
+      text, AddedToken{id_from(id, text), member_or(token, "lstrip", false),
+                       member_or(token, "rstrip", false), member_or(token, "single_word", false)});
 }
 
 // A special token that is only named has its id in the vocabulary.

@@ -50,7 +50,8 @@ std::string convert_to_utf8(std::string bytes, const char* encoding, const std::
   iconv(converter, &from, &unread, &to, &unwritten);
   iconv_close(converter);
   text.resize(text.size() - unwritten);
-  if (unread > 0) fail<InputError>("{}, line {}: this is not valid {}", path, line_at(text, text.size()), encoding);
+  if (unread > 0)
+    fail<InputError>("{}, line {}: this is not valid {}", path, line_at(text, text.size()), encoding);
   return text;
 }
 
@@ -60,7 +61,8 @@ void append_utf8(std::string& text, char32_t character) {
   constexpr char32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
   const int tail = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
   text += static_cast<char>(kLeads[tail] | character >> 6 * tail);
-  for (int rest = tail - 1; rest >= 0; --rest) text += static_cast<char>(0x80 | (character >> 6 * rest & 0x3F));
+  for (int rest = tail - 1; rest >= 0; --rest)
+    text += static_cast<char>(0x80 | (character >> 6 * rest & 0x3F));
 }
 
 size_t find_invalid_utf8(std::string_view bytes) {
@@ -110,6 +112,19 @@ int64_t count_words(std::string_view text) {
     words += int{in_word && !was_in_word};
   }
   return words;
+}
+
+std::string_view without_leading_space(std::string_view text) {
+  for (std::string_view rest = text; !rest.empty() && is_space(take_character(rest));) text = rest;
+  return text;
+}
+
+std::string_view without_trailing_space(std::string_view text) {
+  size_t end = 0;
+  for (std::string_view rest = text; !rest.empty();) {
+    if (!is_space(take_character(rest))) end = text.size() - rest.size();
+  }
+  return text.substr(0, end);
 }
 
 int64_t line_at(std::string_view text, size_t offset) {
