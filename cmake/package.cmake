@@ -60,5 +60,6 @@ set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_PACKAGE_DEPENDS libfmt-dev)  # the headers include it
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libssl3, ca-certificates")  # --download opens them
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 include(CPack)

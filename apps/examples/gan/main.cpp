@@ -16,13 +16,16 @@ constexpr int64_t kNoise = 32, kSide = 28, kGrid = 8;
 
 rl::Tensor leaky_relu(const rl::Tensor& x) { return 0.2F * x + 0.8F * rl::relu(x); }
 
+// BatchNorm keeps the samples of a batch apart. Without it, they all become one picture.
 struct Generator : rl::Module {
-  rl::Linear& first = add<rl::Linear>("first", kNoise, 128);
-  rl::Linear& second = add<rl::Linear>("second", 128, 256);
+  rl::Linear& first = add<rl::Linear>("first", kNoise, 128, rl::Bias::no);
+  rl::BatchNorm2d& first_norm = add<rl::BatchNorm2d>("first_norm", 128);
+  rl::Linear& second = add<rl::Linear>("second", 128, 256, rl::Bias::no);
+  rl::BatchNorm2d& second_norm = add<rl::BatchNorm2d>("second_norm", 256);
   rl::Linear& pixels = add<rl::Linear>("pixels", 256, kSide* kSide);
   rl::Tensor forward(const rl::Tensor& noise) override {
-    const rl::Tensor flat = pixels(leaky_relu(second(leaky_relu(first(noise)))), rl::Activation::sigmoid);
-    return rl::reshape(flat, {noise.size(0), 1, kSide, kSide});
+    const rl::Tensor hidden = leaky_relu(second_norm(second(leaky_relu(first_norm(first(noise))))));
+    return rl::reshape(pixels(hidden, rl::Activation::sigmoid), {noise.size(0), 1, kSide, kSide});
   }
 };
 
@@ -54,12 +57,15 @@ std::shared_ptr<rl::ProcessGroup> new_group_of_all(rl::World& world) {
 
 template <class Model>
 struct Player {
-  explicit Player(rl::World& world) : group(new_group_of_all(world)) {}
+  Player(rl::World& world, double lr)
+      : group(new_group_of_all(world)), optimizer(model.parameters(), {.lr = lr, .beta1 = 0.5}) {
+    model.synchronize_batch_norm(group.get());
+  }
 
   Model model;
   std::shared_ptr<rl::ProcessGroup> group;
   rl::DataParallel parallel{model, *group};
-  rl::Adam optimizer{model.parameters(), {.lr = 0.001, .beta1 = 0.5}};
+  rl::Adam optimizer;
 };
 
 // Rank r holds rows r, r + ranks, and so on of a step's noise, as it does of the real batch.
@@ -74,7 +80,9 @@ rl::Tensor noise(int64_t step, int64_t rows, int rank, int ranks) {
 
 void write_samples(Generator& generator, const std::string& path) {
   const rl::NoGrad no_grad;
+  generator.eval();
   const std::vector<float> samples = generator(noise(-1, kGrid * kGrid, 0, 1)).values();
+  generator.train();
   std::vector<uint8_t> sheet;
   for (int64_t y = 0; y < kGrid * kSide; ++y) {
     for (int64_t x = 0; x < kGrid * kSide; ++x) {
@@ -95,9 +103,9 @@ void write_samples(Generator& generator, const std::string& path) {
 void train(rl::World& world, const std::string& data, int epochs, int64_t batch_size,
            const std::string& png) {
   rl::Loader loader(rl::load_mnist(data).train, world, {.batch_size = batch_size});
-  Player<Generator> generator(world);
-  Player<DenseCritic> dense(world);
-  Player<ConvCritic> conv(world);
+  Player<Generator> generator(world, 0.002);
+  Player<DenseCritic> dense(world, 0.0003);
+  Player<ConvCritic> conv(world, 0.0003);
 
   int64_t step = 0;
   for (int epoch = 0; epoch < epochs; ++epoch) {
