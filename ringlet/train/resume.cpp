@@ -15,20 +15,27 @@ bool must_stay(const std::string& setting) {
 
 }  // namespace
 
-Metadata course_settings(const TrainSettings& settings, const TaskTraits& traits, int ranks) {
+Metadata course_settings(const TrainSettings& settings, const Flags& flags, const TaskTraits& traits,
+                         int ranks) {
   const auto text = [](auto value) { return fmt::format("{}", value); };
-  return {{"data", traits.fingerprint},
-          {"global batch", text(settings.batch_size * settings.grad_accum * ranks)},
-          {"schedule", settings.schedule},
-          {"--warmup", text(settings.warmup)},
-          {"--epochs", text(settings.epochs)},
-          {"--optimizer", settings.optimizer},
-          {"--lr", text(settings.lr)},
-          {"--momentum", text(settings.momentum)},
-          {"--wd", text(settings.weight_decay)},
-          {"--clip", text(settings.clip)},
-          {"--seed", text(settings.seed)},
-          {"--no-shuffle", text(!settings.shuffle)}};
+  Metadata course = {{"data", traits.fingerprint},
+                     {"global batch", text(settings.batch_size * settings.grad_accum * ranks)},
+                     {"schedule", settings.schedule},
+                     {"--warmup", text(settings.warmup)},
+                     {"--epochs", text(settings.epochs)},
+                     {"--optimizer", settings.optimizer},
+                     {"--lr", text(settings.lr)},
+                     {"--momentum", text(settings.momentum)},
+                     {"--wd", text(settings.weight_decay)},
+                     {"--clip", text(settings.clip)},
+                     {"--seed", text(settings.seed)},
+                     {"--no-shuffle", text(!settings.shuffle)}};
+  // Not every program has these.
+  const Metadata values = flags.values();
+  for (const char* name : {"precision", "dropout", "sync_bn", "no_augment"}) {
+    if (values.contains(name)) course[name] = values.at(name);
+  }
+  return course;
 }
 
 Resumption resume(World& world, const std::string& path, const Metadata& settings, bool lr_given,
@@ -38,7 +45,7 @@ Resumption resume(World& world, const std::string& path, const Metadata& setting
     const Checkpoint checkpoint(path);
     Metadata before = checkpoint.settings();
     for (const auto& [name, now] : settings) {
-      if (before[name] == now) continue;
+      if (!before.contains(name) || before[name] == now) continue;
       if (must_stay(name))
         fail<InputError>("cannot resume {}: its {} is {}, not {}", path, name, before[name], now);
       // A default rate may depend on the number of ranks, and must not change with it in the middle of a run.

@@ -11,7 +11,8 @@
 namespace ringlet {
 
 // What shapes the course of a run, as a checkpoint records it. The number of ranks is no part of it.
-Metadata course_settings(const TrainSettings& settings, const TaskTraits& traits, int ranks);
+Metadata course_settings(const TrainSettings& settings, const Flags& flags, const TaskTraits& traits,
+                         int ranks);
 
 struct Resumption {
   Progress progress;

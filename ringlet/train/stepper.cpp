@@ -31,7 +31,8 @@ Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool 
       stop_(tally_.view(3, {})),
       use_graph_(use_graph),
       lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
-  while (slots_.size() <= lag_) slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
+  while (slots_.size() <= lag_)
+    slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
 }
 
 BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
@@ -46,11 +47,18 @@ BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
     }
     graph_->replay();
   } else {
+    drop_graph();
     place = compute(place);
     warmed_up_ = warmed_up_ || repeats;
   }
   queue_report({.step = step, .epoch = epoch, .lr = lr, .place = place});
   return place;
+}
+
+void Stepper::drop_graph() {
+  if (graph_ == nullptr) return;
+  backend().compute_stream().synchronize();
+  graph_.reset();
 }
 
 BatchPlace Stepper::load_batch() {

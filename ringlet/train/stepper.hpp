@@ -32,6 +32,9 @@ class Stepper {
   BatchPlace run(int64_t step, int64_t epoch, double lr);
   // The reports from the next step on will say so, on every rank.
   void request_stop();
+  // Frees the graph's pool, which holds a step's worth of memory, for other work. The next full step records
+  // anew.
+  void drop_graph();
 
   // The oldest step's report, if it is due. With `waiting`, all are due.
   std::optional<StepReport> next_report(bool waiting);

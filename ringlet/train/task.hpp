@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <optional>
 #include <string>
 #include <vector>
@@ -61,7 +62,8 @@ class Task {
   virtual Outcome forward() = 0;
 
   // Scores this rank's share of the held-out data; the Trainer sets evaluation mode and adds up the ranks.
-  virtual std::optional<Score> evaluate() { return std::nullopt; }
+  // Once `interrupted` says so, the score no longer matters and this should return soon.
+  virtual std::optional<Score> evaluate(const std::function<bool()>& /*interrupted*/) { return std::nullopt; }
 
   // Loads --init, which is not called for a resumed run. Returns notices for the user.
   virtual std::vector<std::string> load_initial_weights(const std::string& path);

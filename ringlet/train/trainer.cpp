@@ -6,11 +6,11 @@
 #include <optional>
 #include <utility>
 
-#include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
 #include <ringlet/core/ops.hpp>
+#include <ringlet/train/evaluation.hpp>
 #include <ringlet/train/json_text.hpp>
 #include <ringlet/train/plain_values.hpp>
 #include <ringlet/train/report/reporter.hpp>
@@ -41,27 +41,6 @@ void require_same_job(World& world, const Flags& flags, const TaskTraits& traits
   world.require_same(facts);
 }
 
-void load_initial_weights(World& world, Task& task, const std::string& path) {
-  std::vector<std::string> notices;
-  world.take_time([&] { notices = task.load_initial_weights(path); });
-  for (const std::string& notice : notices) {
-    if (world.is_main()) Console().line(notice);
-  }
-}
-
-// The score of all held-out data. Each sample counts once, whichever rank held it.
-std::optional<Score> evaluate(World& world, Task& task) {
-  const NoGrad no_grad;
-  task.model().eval();
-  std::optional<Score> share;
-  world.take_time([&] { share = task.evaluate(); });
-  task.model().train();
-
-  Score score;
-  for (const Score& part : values_of_all_ranks(world, share.value_or(Score()))) score += part;
-  return score.total > 0 ? std::optional(score) : std::nullopt;
-}
-
 // 0 · x is 0 for every finite x, and NaN for the others.
 bool has_finite_weights(const Module& model) {
   constexpr int64_t kPiece = 1 << 20;
@@ -78,17 +57,17 @@ bool has_finite_weights(const Module& model) {
 class Trainer {
  public:
   Trainer(World& world, Task& task, const TrainSettings& settings, const Flags& flags)
-      : world_(world), task_(task), settings_(settings), traits_(task.traits()) {
+      : world_(world), task_(task), settings_(settings), flags_(flags), traits_(task.traits()) {
     if (traits_.samples == 0) fail<InputError>("there is no training sample");
     if (world.is_main()) folder_.emplace(settings.out, settings.resume);
     optimizer_ = settings.make_optimizer(task.model().parameters());
-    find_starting_point(flags);
+    find_starting_point();
     parallel_.emplace(task.model(), world.group(), DataParallelOptions{settings.bucket_mb});
     const bool use_graph = settings.graph && !settings.profile && traits_.repeats &&
                            settings.grad_accum == 1 && world.device() != Device::cpu &&
                            (world.size() == 1 || world.group().capturable());
     stepper_.emplace(task, *parallel_, *optimizer_, use_graph);
-    on_main([&] { open_logs(flags); });
+    on_main([&] { open_logs(); });
     if (settings.profile) profile_.emplace(world);
   }
 
@@ -111,7 +90,9 @@ class Trainer {
     if (world_.is_main()) world_.take_time(work);
   }
 
-  void find_starting_point(const Flags& flags) {
+  Metadata course() { return course_settings(settings_, flags_, traits_, world_.size()); }
+
+  void find_starting_point() {
     continues_folder_ = folder_ && std::filesystem::exists(folder_->checkpoint());
     const std::string checkpoint =
         world_.broadcast(continues_folder_ ? folder_->checkpoint() : settings_.resume_from);
@@ -120,8 +101,7 @@ class Trainer {
       return;
     }
     const Resumption resumption =
-        resume(world_, checkpoint, course_settings(settings_, traits_, world_.size()), flags.given("--lr"),
-               task_.model(), *optimizer_);
+        resume(world_, checkpoint, course(), flags_.given("--lr"), task_.model(), *optimizer_);
     progress_ = resumption.progress;
     settings_.lr = resumption.lr;
     saved_step_ = progress_.step;
@@ -130,8 +110,8 @@ class Trainer {
     for (const std::string& notice : resumption.notices) Console().line(notice);
   }
 
-  void open_logs(const Flags& flags) {
-    Metadata resolved = flags.values();
+  void open_logs() {
+    Metadata resolved = flags_.values();
     resolved["out"] = json_string(folder_->path());
     resolved["lr"] = json_number(settings_.lr);
     folder_->describe_run(world_, resolved, traits_);
@@ -157,8 +137,9 @@ class Trainer {
       if (profile_) profile_->add_step();
       take_reports(false);
       clock_.step_queued();
-      if (settings_.save_every > 0 && progress_.step % settings_.save_every == 0)
+      if (settings_.save_every > 0 && progress_.step % settings_.save_every == 0) {
         pause([&] { save_checkpoint(); });
+      }
     }
   }
 
@@ -166,8 +147,9 @@ class Trainer {
 
   void take_reports(bool waiting) {
     while (const std::optional<StepReport> report = stepper_->next_report(waiting)) {
-      if (!std::isfinite(report->loss))
+      if (!std::isfinite(report->loss)) {
         fail_as_diverged(fmt::format("the loss is {}", std::abs(report->loss)), report->step);
+      }
       const int64_t count = report->place.global_count;
       progress_.epoch_so_far +=
           {report->loss * static_cast<double>(count), count, report->correct, report->correct_top5};
@@ -203,7 +185,7 @@ class Trainer {
     };
     if (!traits_.saves_each_epoch) return advance();
     pause([&] {
-      if (reporter_) reporter_->epoch_trained(progress_);
+      on_main([&] { reporter_->epoch_trained(progress_); });
       score_weights();
       advance();
       progress_.epoch_so_far = {};
@@ -211,25 +193,29 @@ class Trainer {
     });
   }
 
+  // A signal cuts the evaluation short, and a resumed run makes up for it.
   void score_weights() {
     if (!settings_.evaluates || progress_.evaluated_step == progress_.step) return;
-    const std::optional<Score> score = evaluate(world_, task_);
+    stepper_->drop_graph();
+    const auto [score, interrupted] = evaluate(world_, task_);
+    if (interrupted) stop_on_signal();
     if (!score) return;
+    if (!std::isfinite(score->loss())) fail_as_diverged("the held-out loss is not finite", progress_.step);
     progress_.evaluated_step = progress_.step;
     const double merit = traits_.classifies ? score->accuracy() : -score->loss();
-    if (std::isfinite(merit) && (progress_.best_step < 0 || merit > progress_.best_merit)) {
+    if (progress_.best_step < 0 || merit > progress_.best_merit) {
       progress_.best_step = progress_.step;
       progress_.best_merit = merit;
     }
-    if (reporter_) reporter_->evaluated(progress_, *score);
+    on_main([&] { reporter_->evaluated(progress_, *score); });
   }
 
   // The logs go first, so that they always reach as far as the checkpoint says.
   void save_checkpoint() {
     on_main([&] {
       progress_.metrics_bytes = reporter_->sync();
-      ringlet::save_checkpoint(folder_->checkpoint(), task_.model(), *optimizer_, progress_,
-                               course_settings(settings_, traits_, world_.size()), traits_.metadata);
+      ringlet::save_checkpoint(folder_->checkpoint(), task_.model(), *optimizer_, progress_, course(),
+                               traits_.metadata);
     });
     saved_step_ = progress_.step;
   }
@@ -251,11 +237,11 @@ class Trainer {
 
   [[noreturn]] void stop_on_signal() {
     pause([&] { save_all(); });
-    if (reporter_) {
+    on_main([&] {
       reporter_->say(
           fmt::format("Stopped and saved after step {}. To go on, repeat the command with --out {} --resume",
                       progress_.step, folder_->path()));
-    }
+    });
     throw Interrupted{std::ranges::max(values_of_all_ranks(world_, world_.stop_signal()))};
   }
 
@@ -281,6 +267,7 @@ class Trainer {
   World& world_;
   Task& task_;
   TrainSettings settings_;
+  const Flags& flags_;
   TaskTraits traits_;
   std::optional<RunFolder> folder_;  // on rank 0, like the reporter
   std::optional<Reporter> reporter_;
@@ -295,25 +282,6 @@ class Trainer {
   bool stop_requested_ = false;
   int64_t saved_step_ = -1, exported_step_ = -1;
 };
-
-// --eval leaves no files, unless it is given a folder for them.
-void evaluate_only(World& world, Task& task, const TrainSettings& settings, const Flags& flags) {
-  const TaskTraits traits = task.traits();
-  std::optional<RunFolder> folder;
-  if (world.is_main() && !settings.out.empty()) folder.emplace(settings.out, false);
-  load_initial_weights(world, task, settings.init.empty() ? settings.resume_from : settings.init);
-  for (const NamedTensor& entry : task.model().state()) world.group().broadcast(entry.tensor);
-  const std::optional<Score> score = evaluate(world, task);
-  if (!score) fail<InputError>("--eval: there is no held-out data to evaluate");
-  if (folder) {
-    folder->describe_run(world, flags.values(), traits);
-    Reporter reporter(folder->path(), settings, traits, {});
-    reporter.evaluated({}, *score);
-    reporter.done(0, {});
-  } else if (world.is_main()) {
-    Console().line(describe_score(*score, traits));
-  }
-}
 
 }  // namespace
 

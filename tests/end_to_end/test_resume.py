@@ -196,3 +196,50 @@ def test_a_second_job_on_one_folder_is_refused(digits, tmp_path):
     finally:
         first.terminate()
     finish(first, 128 + signal.SIGTERM)
+
+
+def test_resuming_a_finished_run_changes_no_result(digits, stopped):
+    before = snapshot(stopped)
+    run("mnist_ddp", *flags(digits, stopped, "--max-steps", 5, "--resume"))
+    for name in (*FILES, "metrics.jsonl"):
+        assert (stopped / name).read_bytes() == before[name], name
+
+
+def test_a_changed_setting_is_announced(digits, stopped):
+    output = run("mnist_ddp", *flags(digits, stopped, "--resume", "--lr", 0.5, "--sync-bn")).stdout
+    assert "--lr was 0.02, and is now 0.5" in output
+    assert "sync_bn was false, and is now true" in output
+
+
+def test_a_ruinous_last_step_does_not_replace_the_checkpoint(digits, stopped):
+    before = (stopped / "checkpoint.safetensors").read_bytes()
+    result = run("mnist_ddp", *flags(digits, stopped, "--resume", "--max-steps", 6, "--lr", 1e38), status=1)
+    assert "held-out loss is not finite at step 6; the checkpoint of step 5 stays" in result.stderr
+    assert (stopped / "checkpoint.safetensors").read_bytes() == before
+
+
+@pytest.mark.parametrize("reader", ["gone", "asleep"])
+def test_training_does_not_depend_on_the_reader_of_its_output(tmp_path, reader):
+    command = ["--device", "cpu", "--h", 8, "--epochs", 10**9, "--log-every", 2, "--out", tmp_path]
+    job = start("toy_ddp", *command)
+    if reader == "gone":
+        job.stdout.close()
+    # By then the progress lines have filled the pipe several times over.
+    wait_until(lambda: logged_bytes(tmp_path) > 400_000)
+    job.terminate()
+    wait_until(lambda: (tmp_path / "model.safetensors").exists())
+    if reader == "asleep":
+        job.stdout.read()
+    assert job.wait(timeout=60) == 128 + signal.SIGTERM
+
+
+def test_a_signal_cuts_an_evaluation_short_and_the_resumed_run_repeats_it(tmp_path):
+    data = write_digits(tmp_path / "data", train=10, test=10000)
+    command = flags(data, tmp_path / "run", "--model", "cnn", "--nproc", 1, "--epochs", 1, "--resume")
+    job = start("mnist_ddp", *command)
+    next(line for line in job.stdout if "mean loss" in line)
+    job.terminate()
+    finish(job, 128 + signal.SIGTERM)
+    assert not events(tmp_path / "run", "eval")
+    assert "after step 1" in run("mnist_ddp", *command).stdout
+    assert [event["total"] for event in events(tmp_path / "run", "eval")] == [10000]

@@ -33,7 +33,7 @@ Task::Outcome ClassificationTask::forward() {
   return {cross_entropy(logits, batch_->targets, batch_->global_count), count_hits(logits, batch_->targets)};
 }
 
-std::optional<Score> ClassificationTask::evaluate() {
+std::optional<Score> ClassificationTask::evaluate(const std::function<bool()>& interrupted) {
   if (test_size_ == 0) return std::nullopt;
   // Each batch's loss and hits stay on the device until all are there, and are then added up in doubles.
   constexpr int64_t kFigures = 3;
@@ -41,6 +41,7 @@ std::optional<Score> ClassificationTask::evaluate() {
   Score score;
   int64_t filled = 0;
   for (const Batch& batch : test_.epoch(0)) {
+    if (interrupted()) break;
     const Tensor logits = model()(batch.inputs);
     figures.view(filled, {}).copy_from(cross_entropy(logits, batch.targets, 1));
     figures.view(filled + 1, {2}).copy_from(count_hits(logits, batch.targets));

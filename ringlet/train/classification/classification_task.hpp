@@ -24,7 +24,7 @@ class ClassificationTask : public Task {
   void seek(int64_t epoch, int64_t position) override { train_.seek(epoch, position); }
   BatchPlace load_batch() override;
   Outcome forward() override;
-  std::optional<Score> evaluate() override;
+  std::optional<Score> evaluate(const std::function<bool()>& interrupted) override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
 
  private:

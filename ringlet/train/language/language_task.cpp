@@ -43,12 +43,13 @@ Task::Outcome LanguageTask::forward() {
   return outcome;
 }
 
-std::optional<Score> LanguageTask::evaluate() {
+std::optional<Score> LanguageTask::evaluate(const std::function<bool()>& interrupted) {
   if (corpus_.held_out.empty()) return std::nullopt;
   const NoGrad no_grad;
   Score score;
   held_out_sampler_.seek(0);
   while (const std::optional<Sampler::Draw> draw = held_out_sampler_.next()) {
+    if (interrupted()) break;
     PackedRows rows;
     for (const int32_t sample : draw->samples) rows.append(corpus_.held_out[sample]);
     score.loss_sum += loss_of(rows, 1).item();

@@ -22,7 +22,7 @@ class LanguageTask : public Task {
   void seek(int64_t epoch, int64_t position) override { sampler_.seek(epoch, position); }
   BatchPlace load_batch() override;
   Outcome forward() override;
-  std::optional<Score> evaluate() override;
+  std::optional<Score> evaluate(const std::function<bool()>& interrupted) override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
   void on_best(const std::string& run_folder) override { folder_.save(model_, run_folder + "/best"); }
 

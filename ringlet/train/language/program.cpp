@@ -20,7 +20,7 @@ namespace fs = std::filesystem;
 using Report = std::vector<std::string>;
 
 void print_lines(std::FILE* stream, const Report& report) {
-  for (const std::string& line : report) fmt::print(stream, "{}\n", line);
+  for (const std::string& line : report) std::fwrite((line + "\n").data(), 1, line.size() + 1, stream);
   std::fflush(stream);
 }
 

@@ -1,6 +1,8 @@
 // Decides whether this process is a rank, or the supervisor that starts this host's ranks.
 #include <ringlet/train/launch.hpp>
 
+#include <csignal>
+
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/launch/device_choice.hpp>
 #include <ringlet/train/launch/rank.hpp>
@@ -75,6 +77,8 @@ int launch(int argc, char** argv, const std::function<void(World&)>& body) {
 
 int launch(Flags& flags, int argc, char** argv, const std::function<void(World&)>& body,
            const LaunchHooks& hooks) {
+  // Ctrl-C also ends a `tee` that reads the output, and the job must outlive it to save.
+  std::signal(SIGPIPE, SIG_IGN);
   LaunchOptions options;
   try {
     options.add_flags(flags);

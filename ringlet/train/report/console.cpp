@@ -1,6 +1,7 @@
 #include <ringlet/train/report/console.hpp>
 
 #include <fmt/core.h>
+#include <poll.h>
 #include <sys/ioctl.h>
 #include <unistd.h>
 
@@ -33,6 +34,11 @@ bool understands_escapes() {
 }  // namespace
 
 Console::Console() : is_terminal_(understands_escapes()) {}
+
+bool Console::is_blocked() {
+  pollfd output{.fd = STDOUT_FILENO, .events = POLLOUT};
+  return poll(&output, 1, 0) == 0;
+}
 
 void Console::line(const std::string& text) {
   clear_bar();

@@ -21,6 +21,14 @@ int64_t whole_lines_within(const std::string& path, int64_t bytes) {
   return static_cast<int64_t>(InputFile(path).head(bytes).rfind('\n') + 1);
 }
 
+// The last line of a run that has already ended after `bytes`.
+std::string closing_line(const std::string& path, int64_t bytes) {
+  if (bytes == 0 || !std::filesystem::exists(path)) return "";
+  const std::string log = InputFile(path).head(bytes + 1000);
+  const std::string rest = log.substr(std::min<size_t>(bytes, log.size()));
+  return rest.starts_with(R"({"event":"done")") && rest.ends_with("\n") ? rest : "";
+}
+
 // Classifiers are plotted by epoch and the others by step. Each run has one axis, so a resume can cut it.
 int64_t first_point(const TaskTraits& traits, const Progress& start) {
   return traits.classifies ? start.epoch : start.step + 1;
@@ -42,6 +50,7 @@ Reporter::Reporter(const std::string& folder, const TrainSettings& settings, con
                    const Progress& start)
     : settings_(settings),
       traits_(traits),
+      earlier_closing_line_(closing_line(folder + "/metrics.jsonl", start.metrics_bytes)),
       metrics_(folder + "/metrics.jsonl", whole_lines_within(folder + "/metrics.jsonl", start.metrics_bytes)),
       board_(folder, first_point(traits, start)),
       last_shown_step_(start.step) {}
@@ -63,7 +72,8 @@ void Reporter::step(const StepReport& report, const Score& epoch_so_far) {
   const bool due = console_.is_terminal()    ? now - last_shown_ >= kRefresh
                    : settings_.log_every > 1 ? logged
                                              : now - last_shown_ >= kPlainRefresh;
-  if (due) show_progress(report, epoch_so_far, now);
+  // Progress is not worth holding up the other ranks for.
+  if (due && !Console::is_blocked()) show_progress(report, epoch_so_far, now);
 }
 
 void Reporter::show_progress(const StepReport& report, const Score& epoch_so_far, Clock::time_point now) {
@@ -108,10 +118,12 @@ void Reporter::evaluated(const Progress& progress, const Score& score) {
 
 void Reporter::done(int64_t step, const Speed& speed) {
   const double rate = speed.samples > 0 ? static_cast<double>(speed.samples) / speed.train_seconds : 0;
-  metrics_.append(fmt::format(
+  const std::string line = fmt::format(
       R"({{"event":"done","step":{},"train_seconds":{},"samples_per_second":{},"median_step_seconds":{}}})"
       "\n",
-      step, json_number(speed.train_seconds), json_number(rate), json_number(speed.median_step_seconds)));
+      step, json_number(speed.train_seconds), json_number(rate), json_number(speed.median_step_seconds));
+  // Resuming a finished run trains nothing, and must not erase its figures.
+  metrics_.append(speed.samples == 0 && !earlier_closing_line_.empty() ? earlier_closing_line_ : line);
   metrics_.flush();
   board_.flush();
 }

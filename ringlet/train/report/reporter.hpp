@@ -48,6 +48,7 @@ class Reporter {
   const TrainSettings& settings_;
   const TaskTraits& traits_;
   Console console_;
+  std::string earlier_closing_line_;
   AppendFile metrics_;
   TensorBoard board_;
   Clock::time_point last_flush_ = Clock::now(), last_shown_ = last_flush_;
