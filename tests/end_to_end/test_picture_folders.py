@@ -125,8 +125,9 @@ def test_a_set_without_a_test_half_is_split(tmp_path):
     assert trained("--data", tmp_path).preprocessing["channels"] == 3
 
 
-def test_one_class_is_refused(tmp_path):
-    assert "only the class 'ant'" in refusal("--data", write_classes(tmp_path, ["ant"]))
+def test_folders_that_cannot_be_the_classes(tmp_path):
+    assert "only the class 'ant'" in refusal("--data", write_classes(tmp_path / "one", ["ant"]))
+    assert "look like splits" in refusal("--data", write_classes(tmp_path / "flat", ["train", "test1"]))
 
 
 @pytest.mark.parametrize("cache", [100, 0], ids=["decoded once", "streamed"])

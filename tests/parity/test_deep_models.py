@@ -74,7 +74,7 @@ def steps_in_pytorch(model, batches, dtype):
 
 @pytest.fixture(scope="module")
 def make_case(tmp_path_factory):
-    """For a model's name: a folder with its first weights and data, and the results in float32 and float64."""
+    """For a model's name: a folder with its first weights and data, and PyTorch's two results."""
 
     @functools.cache
     def make(name):

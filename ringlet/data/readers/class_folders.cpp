@@ -1,5 +1,7 @@
 // A folder of class folders, with or without train/ and val/ above them. In Tiny-ImageNet val/ is flat, and
 // val_annotations.txt gives each picture's class.
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <map>
 
@@ -30,6 +32,12 @@ std::optional<Path> training_folder(const Path& root) {
   // Among other classes, "train" may be one itself: its pictures then lie right inside.
   if (folder && list_folder(*folder).folders.empty()) return std::nullopt;
   return folder;
+}
+
+bool names_a_split(const std::string& name) {
+  const std::string lower = lower_case(name);
+  const auto has = [&](std::string_view word) { return lower.find(word) != std::string::npos; };
+  return has("train") || has("test") || has("pred") || has("valid") || lower.ends_with("val");
 }
 
 ByClass list_classes(const Path& folder, std::vector<std::string>& notices) {
@@ -137,6 +145,12 @@ std::optional<DataSplits> read_class_folders(const Path& folder, const ReadOptio
   if (train.empty()) return std::nullopt;
   const ByClass test = training ? list_test_set(root, train, data.notices) : ByClass();
   for (const auto& [name, pictures] : train) data.classes.push_back(name);
+  if (!training && train.size() > 1 && std::ranges::all_of(data.classes, names_a_split)) {
+    fail<InputError>(
+        "{} has the folders {}, which look like splits, not classes. Put the pictures in train/CLASS/ and "
+        "val/CLASS/",
+        root.string(), fmt::join(data.classes, ", "));
+  }
 
   std::vector<std::string> paths;
   uint32_t names = 0;
