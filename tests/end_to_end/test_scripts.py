@@ -1,0 +1,18 @@
+"""The check of the folders' include order finds what it is there to find."""
+
+import runpy
+
+from harness import ROOT
+
+
+def test_an_include_against_the_order_is_found(tmp_path):
+    faults = runpy.run_path(ROOT / "scripts" / "check_includes.py")["faults"]
+    (tmp_path / "data").mkdir()
+    lines = [
+        "<ringlet/core/tensor.hpp>",
+        "<ringlet/data/loader.hpp>",
+        "<ringlet/train/world.hpp>",
+        '"../cpu/x.hpp"',
+    ]
+    (tmp_path / "data" / "reader.cpp").write_text("".join(f"#include {line}\n" for line in lines))
+    assert [fault.split(":")[1] for fault in faults(tmp_path)] == ["3", "4"]
