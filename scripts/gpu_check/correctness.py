@@ -94,7 +94,7 @@ def checks(machine: Machine) -> list[Check]:
         ("cnn", "--precision bf16", 1, 3e-3),
         ("resnet18", "--kernels own", 2, 1e-3),
         ("resnet18", "--kernels vendor", 1, 1e-3),
-        ("gpt2", "--kernels own", 2, 1e-4),
+        ("gpt2", "--kernels own", 2, 1e-5),
     ):
         if workload == "cnn" or not machine.simulated:
             name = f"losses beside the CPU's: {workload} {flags} --nproc {ranks}"
