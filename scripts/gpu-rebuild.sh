@@ -9,13 +9,16 @@ cd "$(dirname "$0")"
 }
 [[ ${1:-} == -arch* ]] || set -- -arch=native "$@"
 
+toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
+compile() {
+  find ringlet/cuda/kernels -name "*.$1" |
+    xargs -P "$(nproc)" -I SOURCE "${@:2}" -std=c++20 -O2 -DNDEBUG -I. -Iinclude -c SOURCE -o SOURCE.o
+}
 find ringlet/cuda/kernels -name '*.o' -delete
-find ringlet/cuda/kernels -name '*.cu' -o -name '*.cpp' |
-  xargs -P "$(nproc)" -I SOURCE nvcc -std=c++20 -O2 -DNDEBUG --expt-relaxed-constexpr -Xptxas=--warn-on-spills \
-    -Xcompiler=-fPIC -I. -Iinclude "$@" -c SOURCE -o SOURCE.o
+compile cu nvcc --expt-relaxed-constexpr -Xptxas=--warn-on-spills -Xcompiler=-fPIC "$@"
+compile cpp g++ -fPIC -isystem "$toolkit/include"
 
 # The new objects come first, so the linker never takes the old ones out of the libraries.
-toolkit=$(dirname "$(realpath "$(command -v nvcc)")")/..
 cd objects
 mapfile -t kernels < <(find ../ringlet/cuda/kernels -name '*.o')
 for link in *.link; do
