@@ -16,3 +16,8 @@ endif()
 # These kernels test their options inside their loops, and count on a copy of the loop for each answer.
 file(GLOB branching kernels/*.cpp)
 set_source_files_properties(${branching} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>)
+
+# Unoptimized, the register tile keeps its sums in checked memory, and a sanitized test takes many minutes.
+if(RINGLET_SANITIZE)
+  set_source_files_properties(products/tile.cpp PROPERTIES COMPILE_OPTIONS -O2)
+endif()
