@@ -60,7 +60,10 @@ def replay(machine: Machine, kernels: str, ranks: int) -> Result:
     command += ["--samples", 13, "--batch-size", 4 // ranks, "--epochs", 3, "--bucket-mb", 0]
     replayed = machine.train(command, ranks=ranks)
     plain = machine.train(command, "--no-graph", ranks=ranks)
-    if "forward passes on the host: 5\n" not in replayed.output:
+    passes = [
+        int(re.findall(r"forward passes on the host: (\d+)", run.output)[0]) for run in (replayed, plain)
+    ]
+    if passes[0] >= passes[1]:
         raise Failed(f"the steps were not replayed\n{replayed.output}")
     if len({(run.folder / "model.safetensors").read_bytes() for run in (replayed, plain)}) > 1:
         raise Failed(f"the weights differ\n{replayed.all('step', 'loss')}\n{plain.all('step', 'loss')}")

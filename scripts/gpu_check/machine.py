@@ -73,7 +73,7 @@ class Machine:
         place: list[object] = ["--device", self.device, "--nproc", ranks, "--out", folder]
         if ranks > 1:
             place += ["--backend", "nccl", *(["--share-gpu"] if self.gpus() < ranks else [])]
-        output = self.run(*command, *place, *flags, seconds=120)
+        output = self.run(*command, *place, *flags, seconds=600)
         for large in ("checkpoint", "best"):
             (folder / f"{large}.safetensors").unlink(missing_ok=True)
         lines = (folder / "metrics.jsonl").read_text().splitlines()

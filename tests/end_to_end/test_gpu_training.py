@@ -45,7 +45,7 @@ def test_replay_gives_the_bytes_of_plain_launches(tmp_path, digits, world, kerne
     plain = run("dropout_trainer", *flags, "--out", tmp_path / "plain", "--no-graph")
 
     assert "forward passes on the host: 12\n" in plain.stdout
-    assert "forward passes on the host: 5\n" in replayed.stdout  # warming up, recording, 3 ragged steps
+    assert "forward passes on the host: 7\n" in replayed.stdout  # warming up, 3 recordings, 3 ragged steps
     assert all(one["lr"] != next_one["lr"] for one, next_one in pairwise(events(tmp_path / "plain", "step")))
     assert all(map(math.isfinite, losses(tmp_path / "plain")))
     assert losses(tmp_path / "replayed") == losses(tmp_path / "plain")
