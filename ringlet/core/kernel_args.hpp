@@ -1,5 +1,5 @@
-// The arguments of the Backend's larger kernels. They are plain structs, which a CUDA kernel can take by value.
-// Every pointer is to device memory. Images are [n, h, w, c] and filters [out, h, w, in / groups].
+// The arguments of the Backend's larger kernels. They are plain structs, which a CUDA kernel can take by
+// value. Every pointer is to device memory. Images are [n, h, w, c] and filters [out, h, w, in / groups].
 #pragma once
 
 #include <cstdint>
@@ -10,7 +10,8 @@ namespace ringlet {
 
 enum class Arithmetic { add, subtract, multiply, divide };
 
-// c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense. With k = 0 the product is 0.
+// c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense. With k = 0 the product
+// is 0.
 struct Gemm {
   int64_t m = 0, n = 0, k = 0;
   const float* a = nullptr;  // [m, k], or [k, m] if transposed
@@ -78,7 +79,7 @@ struct BatchNorm {
 };
 
 // y = x̂ · weight + bias, with the mean and variance of each row.
-struct LayerNorm {
+struct LayerNormArgs {
   int64_t rows = 0;
   int width = 0;
   const float* x = nullptr;
@@ -129,7 +130,8 @@ struct GatherBatch {
   uint32_t* keys = nullptr;
 };
 
-// What all optimizers share. Values that change between steps are in device memory, so a graph can replay them.
+// What all optimizers share. Values that change between steps are in device memory, so a graph can replay
+// them.
 struct Update {
   int64_t count = 0;
   float* weights = nullptr;

@@ -178,8 +178,8 @@ class CpuBackend final : public Backend {
                            float* dx, float* dresidual) override {
     kernels::batch_norm_backward(context_, args, dy, sums, count, dx, dresidual);
   }
-  void layer_norm(const LayerNorm& args, float* y) override { kernels::layer_norm(context_, args, y); }
-  void layer_norm_backward(const LayerNorm& args, const float* dy, float* dx, float* dweight,
+  void layer_norm(const LayerNormArgs& args, float* y) override { kernels::layer_norm(context_, args, y); }
+  void layer_norm_backward(const LayerNormArgs& args, const float* dy, float* dx, float* dweight,
                            float* dbias) override {
     kernels::layer_norm_backward(context_, args, dy, dx, dweight, dbias);
   }

@@ -165,8 +165,8 @@ class GpuBackend final : public Backend {
                            float* dx, float* dresidual) override {
     queue(RINGLET_GPU::batch_norm_backward, args, dy, sums, count, dx, dresidual);
   }
-  void layer_norm(const LayerNorm& args, float* y) override { queue(RINGLET_GPU::layer_norm, args, y); }
-  void layer_norm_backward(const LayerNorm& args, const float* dy, float* dx, float* dweight,
+  void layer_norm(const LayerNormArgs& args, float* y) override { queue(RINGLET_GPU::layer_norm, args, y); }
+  void layer_norm_backward(const LayerNormArgs& args, const float* dy, float* dx, float* dweight,
                            float* dbias) override {
     queue(RINGLET_GPU::layer_norm_backward, args, dy, dx, dweight, dbias);
   }

@@ -47,7 +47,7 @@ Tensor BatchNorm2d::operator()(const Tensor& x, Activation fused, const Tensor& 
   return batch_norm(x, weight, bias, running, {.training = training(), .group = group_}, fused, residual);
 }
 
-LayerNorm1d::LayerNorm1d(int64_t width, float variance_epsilon)
+LayerNorm::LayerNorm(int64_t width, float variance_epsilon)
     : weight(add_parameter("weight", Tensor::full({width}, 1))),
       bias(add_parameter("bias", Tensor::zeros({width}))),
       epsilon(variance_epsilon) {}

@@ -51,8 +51,8 @@ struct SyncBatchNorm : BatchNorm2d {
   }
 };
 
-struct LayerNorm1d : Module {
-  explicit LayerNorm1d(int64_t width, float variance_epsilon = 1e-5F);
+struct LayerNorm : Module {
+  explicit LayerNorm(int64_t width, float variance_epsilon = 1e-5F);
   Tensor forward(const Tensor& x) override { return layer_norm(x, weight, bias, epsilon); }
 
   Tensor weight, bias;

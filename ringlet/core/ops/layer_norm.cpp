@@ -15,8 +15,8 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, flo
 
   const Span span("layer_norm");
   const auto arguments = [=, statistics = Tensor::empty({2, rows})] {
-    return LayerNorm{rows,        width,   x.data(),          weight.data(),
-                     bias.data(), epsilon, statistics.data(), statistics.data() + rows};
+    return LayerNormArgs{rows,        width,   x.data(),          weight.data(),
+                         bias.data(), epsilon, statistics.data(), statistics.data() + rows};
   };
   Tensor y = Tensor::empty(x.shape());
   backend().layer_norm(arguments(), y.data());

@@ -18,9 +18,9 @@ HWY_INLINE float mean_over(int width, const Term& term) {
   return static_cast<float>(sum_vectors(0, width, term) / width);
 }
 
-void layer_norm(const Context& context, const LayerNorm& shared_args, float* y) {
+void layer_norm(const Context& context, const LayerNormArgs& shared_args, float* y) {
   parallel_for(context, shared_args.rows, kWorkPerFloat * shared_args.width, [&](int64_t begin, int64_t end) {
-    const LayerNorm args = shared_args;
+    const LayerNormArgs args = shared_args;
     for (int64_t row = begin; row < end; ++row) {
       const float* x = args.x + row * args.width;
       float* out = y + row * args.width;
@@ -41,12 +41,12 @@ void layer_norm(const Context& context, const LayerNorm& shared_args, float* y) 
 }
 
 template <class Lanes>
-HWY_INLINE Vec normalized_at(const LayerNorm& args, int64_t row, int64_t column, Lanes lanes) {
+HWY_INLINE Vec normalized_at(const LayerNormArgs& args, int64_t row, int64_t column, Lanes lanes) {
   const Vec x = lanes.load(args.x + row * args.width + column);
   return (x - splat(args.mean[row])) * splat(args.inverse_deviation[row]);
 }
 
-void parameter_gradients(const Context& context, const LayerNorm& args, const float* dy, float* dweight,
+void parameter_gradients(const Context& context, const LayerNormArgs& args, const float* dy, float* dweight,
                          float* dbias) {
   const auto terms = [=](int64_t row, int64_t column, auto lanes, Vec* sums) {
     const Vec gradient = lanes.load(dy + row * args.width + column);
@@ -60,12 +60,12 @@ void parameter_gradients(const Context& context, const LayerNorm& args, const fl
 }
 
 // With g = dy · weight: dx = (g - mean(g) - x̂ · mean(g · x̂)) / deviation.
-void layer_norm_backward(const Context& context, const LayerNorm& shared_args, const float* dy, float* dx,
+void layer_norm_backward(const Context& context, const LayerNormArgs& shared_args, const float* dy, float* dx,
                          float* dweight, float* dbias) {
   if (dweight != nullptr || dbias != nullptr) parameter_gradients(context, shared_args, dy, dweight, dbias);
   if (dx == nullptr) return;
   parallel_for(context, shared_args.rows, kWorkPerFloat * shared_args.width, [&](int64_t begin, int64_t end) {
-    const LayerNorm args = shared_args;
+    const LayerNormArgs args = shared_args;
     for (int64_t row = begin; row < end; ++row) {
       const float* gradient = dy + row * args.width;
       float* out = dx + row * args.width;

@@ -60,8 +60,8 @@ void batch_norm_backward(const Context& context, const BatchNorm& args, const fl
                          const float* count, float* dx, float* dresidual);
 
 // ---- layer_norm.cu
-void layer_norm(const Context& context, const LayerNorm& args, float* y);
-void layer_norm_backward(const Context& context, const LayerNorm& args, const float* dy, float* dx,
+void layer_norm(const Context& context, const LayerNormArgs& args, float* y);
+void layer_norm_backward(const Context& context, const LayerNormArgs& args, const float* dy, float* dx,
                          float* dweight, float* dbias);
 
 // ---- attention.cu

@@ -15,7 +15,7 @@ __device__ __forceinline__ void for_each_column(int width, Body body) {
 }
 
 template <int Width>
-__global__ void layer_norm_kernel(LayerNorm args, float* y) {
+__global__ void layer_norm_kernel(LayerNormArgs args, float* y) {
   for (int64_t row = grid_warp(); row < args.rows; row += grid_warps()) {
     const float* x = args.x + row * args.width;
 
@@ -53,7 +53,8 @@ __global__ void layer_norm_kernel(LayerNorm args, float* y) {
 
 // x̂
 template <int Width>
-__device__ __forceinline__ Pack<Width> load_normalized(const LayerNorm& args, int64_t row, int64_t column) {
+__device__ __forceinline__ Pack<Width> load_normalized(const LayerNormArgs& args, int64_t row,
+                                                       int64_t column) {
   Pack<Width> values = load_pack<Width>(args.x + row * args.width + column);
   for (int i = 0; i < Width; ++i) values[i] = (values[i] - args.mean[row]) * args.inverse_deviation[row];
   return values;
@@ -61,7 +62,7 @@ __device__ __forceinline__ Pack<Width> load_normalized(const LayerNorm& args, in
 
 // With g = dy · weight: dx = (g - mean(g) - x̂ · mean(g · x̂)) / deviation.
 template <int Width>
-__global__ void layer_norm_backward_kernel(LayerNorm args, const float* dy, float* dx) {
+__global__ void layer_norm_backward_kernel(LayerNormArgs args, const float* dy, float* dx) {
   for (int64_t row = grid_warp(); row < args.rows; row += grid_warps()) {
     const auto load_g = [&](int column) {
       const Pack<Width> weight = load_pack<Width>(args.weight + column);
@@ -91,7 +92,7 @@ __global__ void layer_norm_backward_kernel(LayerNorm args, const float* dy, floa
 
 struct ParameterGradients {
   using Total = GradientSums;
-  LayerNorm args;
+  LayerNormArgs args;
   const float* dy;
   float* dweight;
   float* dbias;
@@ -113,13 +114,13 @@ struct ParameterGradients {
 
 }  // namespace
 
-void layer_norm(const Context& context, const LayerNorm& args, float* y) {
+void layer_norm(const Context& context, const LayerNormArgs& args, float* y) {
   if (args.width == 0) return;
   const bool wide = packs_of_four(args.width, args.x, args.weight, args.bias, y);
   launch_threads(context, args.rows * kWarpSize, wide ? layer_norm_kernel<4> : layer_norm_kernel<1>, args, y);
 }
 
-void layer_norm_backward(const Context& context, const LayerNorm& args, const float* dy, float* dx,
+void layer_norm_backward(const Context& context, const LayerNormArgs& args, const float* dy, float* dx,
                          float* dweight, float* dbias) {
   if (args.width == 0) return;
   const bool wide = packs_of_four(args.width, args.x, args.weight, dy, dx);

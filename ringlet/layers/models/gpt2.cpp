@@ -43,8 +43,8 @@ struct Block : Module {
   Tensor with_scaled_queries(const Tensor& rows) const {
     if (config.scales_by_head_size && !config.scales_by_depth) return rows;
     const int64_t head_size = config.width / config.heads;
-    const double scale = (config.scales_by_head_size ? 1 : std::sqrt(head_size)) /
-                         (config.scales_by_depth ? index + 1 : 1);
+    const double scale =
+        (config.scales_by_head_size ? 1 : std::sqrt(head_size)) / (config.scales_by_depth ? index + 1 : 1);
     std::vector<float> factors(3 * config.width, 1);
     std::fill_n(factors.begin(), config.width, scale);
     const Tensor first_row = Tensor::from(std::vector<int32_t>(rows.size(0)), {rows.size(0)});
@@ -53,10 +53,10 @@ struct Block : Module {
 
   const Gpt2Config& config;
   int index;
-  LayerNorm1d& first_norm = add<LayerNorm1d>("ln_1", config.width, config.epsilon);
+  LayerNorm& first_norm = add<LayerNorm>("ln_1", config.width, config.epsilon);
   Projection& qkv = add<Projection>("attn.c_attn", config.width, 3 * config.width);
   Projection& attention_out = add<Projection>("attn.c_proj", config.width, config.width);
-  LayerNorm1d& second_norm = add<LayerNorm1d>("ln_2", config.width, config.epsilon);
+  LayerNorm& second_norm = add<LayerNorm>("ln_2", config.width, config.epsilon);
   Projection& widen = add<Projection>("mlp.c_fc", config.width, config.inner_width);
   Projection& narrow = add<Projection>("mlp.c_proj", config.inner_width, config.width);
   Dropout& drop = add<Dropout>("dropout", config.residual_dropout);
@@ -77,7 +77,7 @@ struct Gpt2::Body : Module {
     for (int index = 0; index < config.blocks; ++index) {
       blocks.push_back(&add<Block>(fmt::format("h.{}", index), config, index));
     }
-    final_norm = &add<LayerNorm1d>("ln_f", config.width, config.epsilon);
+    final_norm = &add<LayerNorm>("ln_f", config.width, config.epsilon);
   }
 
   // Autograd records nothing until a trainable tensor takes part, so frozen blocks keep no activations.
@@ -90,13 +90,14 @@ struct Gpt2::Body : Module {
   Tensor by_token, by_position;
   Dropout& drop;
   std::vector<Block*> blocks;
-  LayerNorm1d* final_norm;
+  LayerNorm* final_norm;
 };
 
 Gpt2::Gpt2(const Gpt2Config& config)
     : config_(config),
       body_(add<Body>("transformer", config_)),
-      head_(add<Table>("lm_head", config.ties_head ? body_.by_token : Tensor::empty(body_.by_token.shape())).weight) {}
+      head_(add<Table>("lm_head", config.ties_head ? body_.by_token : Tensor::empty(body_.by_token.shape()))
+                .weight) {}
 
 Tensor Gpt2::states(const Tokens& tokens) const {
   return body_.apply(tokens.ids, tokens.positions, [&](const Tensor& qkv, int /*index*/) {
@@ -124,7 +125,8 @@ Tensor Gpt2::next_logits(const std::vector<int32_t>& ids, Memory& memory) const 
   const Sequences whole({memory.length});
   const auto attend = [&](const Tensor& qkv, int index) {
     rows_of(memory.qkv[index], known, count).copy_from(qkv);
-    return rows_of(causal_attention(rows_of(memory.qkv[index], 0, memory.length), whole, config_.heads), known, count);
+    return rows_of(causal_attention(rows_of(memory.qkv[index], 0, memory.length), whole, config_.heads),
+                   known, count);
   };
   const Tensor states = body_.apply(Tensor::from(ids, {count}), Tensor::from(positions, {count}), attend);
   return linear(rows_of(states, count - 1, 1), head_);
