@@ -3,7 +3,6 @@ ringlet_test(comm SOURCES *_test.cpp LINK ringlet_train)
 # Programs that the end-to-end tests start as jobs.
 foreach(program collectives_check job_probe)
   ringlet_program(${program} SOURCES ${program}.cpp LINK ringlet_train)
-  target_compile_options(${program} PRIVATE -O0)
 endforeach()
 
 # Compiling it against the real header is the test.

@@ -114,9 +114,9 @@ void check_all(World& world) {
   std::vector<ProcessGroup*> groups = {&world.group()};
   for (const auto& group : subgroups) groups.push_back(group.get());
 
-  // Around the ring's slot of 16,384 floats, and beyond all its slots together.
+  // Around the ring's slot of 65,536 floats, and beyond all its slots together.
   std::mt19937 random(5);
-  for (const int64_t count : {0, 1, 2, 7, 1000, 16'383, 16'384, 16'385, 70'001}) {
+  for (const int64_t count : {0, 1, 2, 7, 1000, 65'536, 65'537, 270'001}) {
     for (size_t index = 0; index < (count < 2000 ? groups.size() : 1); ++index) {
       const auto op = static_cast<ReduceOp>(random() % 3);
       const uint64_t root = random(), type = random() % 3;

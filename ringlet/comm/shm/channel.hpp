@@ -27,7 +27,7 @@ class alignas(64) Counter {
 class Channel {
  public:
   // Small enough to stay in the cache between the writer and the reader.
-  static constexpr size_t kSlotBytes = size_t{64} << 10;
+  static constexpr size_t kSlotBytes = size_t{256} << 10;
   static constexpr uint32_t kSlots = 4;
 
   struct Slot {
