@@ -22,5 +22,5 @@ provide() {
 
 provide python python=3.12 pytorch-cpu 'torchvision=*=cpu*' transformers safetensors tensorboard pyarrow pillow \
   pytest ruff mypy
-provide lint clang-tools=22 clang-format=22
+provide lint clang-tools=22 clang-format=22 clang-22  # the last has the headers of the intrinsics
 echo "$cache"

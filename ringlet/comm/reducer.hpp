@@ -45,8 +45,8 @@ class Reducer final : GradientObserver {
   std::vector<Tensor> parameters_;
   ProcessGroup& group_;
   bool overlap_;
-  Tensor header_;       // the tally, then `absences_`
-  Tensor absences_;     // for each parameter, how many ranks have no gradient for it
+  Tensor header_;                // the tally, then `absences_`
+  Tensor absences_;              // for each parameter, how many ranks have no gradient for it
   std::vector<Bucket> buckets_;  // in the order in which they are sent
   size_t sent_ = 0;
   bool holds_sums_ = false;

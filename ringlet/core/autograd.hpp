@@ -28,13 +28,15 @@ class NoGrad {
 // Whether an op on these inputs needs a backward pass. Undefined tensors are passed over.
 bool needs_backward(std::initializer_list<Tensor> inputs);
 
-// Does nothing unless `needs_backward(inputs)`. A closure that needs the result must capture `result.detach()`,
-// or the result would keep itself alive. It must not write to the gradient that it is given.
+// Does nothing unless `needs_backward(inputs)`. A closure that needs the result must capture
+// `result.detach()`, or the result would keep itself alive. It must not write to the gradient that it is
+// given.
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor& gradient)> backward);
 
 // For backward closures. Both do nothing if `input` needs no gradient.
-// `write` overwrites the tensor that it is given; a parameter's first contribution lands straight in its bucket.
+// `write` overwrites the tensor that it is given; a parameter's first contribution lands straight in its
+// bucket.
 void add_gradient(const Tensor& input, const std::function<void(const Tensor& destination)>& write);
 void add_gradient(const Tensor& input, const Tensor& gradient);
 

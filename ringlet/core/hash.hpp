@@ -1,4 +1,5 @@
-// The counter-based generator behind dropout. Host code and CUDA kernels share it, so they draw the same masks.
+// The counter-based generator behind dropout. Host code and CUDA kernels share it, so they draw the same
+// masks.
 #pragma once
 
 #include <cstdint>

@@ -1,7 +1,7 @@
 // The differentiable operations. Each is defined in ops/, beside its backward pass. All accept zero rows.
 //
-// A loss is the sum over this rank's rows divided by `global_count`, so the ranks' losses and gradients add up
-// to those of the whole batch. Left out, the count is this rank's own.
+// A loss is the sum over this rank's rows divided by `global_count`, so the ranks' losses and gradients add
+// up to those of the whole batch. Left out, the count is this rank's own.
 #pragma once
 
 #include <cstdint>
@@ -88,9 +88,9 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon = 1e-5F);
 
 // ---- Dropout
-// Names the rows of the current batch: one i32 key for each. A row's masks follow from its key and from how many
-// masks were drawn since this call, so they do not depend on the rank that holds the row. Loaders call it.
-// Rows without keys get theirs from `default_random`.
+// Names the rows of the current batch: one i32 key for each. A row's masks follow from its key and from how
+// many masks were drawn since this call, so they do not depend on the rank that holds the row. Loaders call
+// it. Rows without keys get theirs from `default_random`.
 void set_row_keys(const Tensor& keys);
 // dropout(x) + residual
 Tensor dropout(const Tensor& x, float probability, const Tensor& residual = {});
@@ -108,12 +108,13 @@ struct Sequences {
   int longest = 0;
 };
 // qkv [tokens, 3 · width] to [tokens, width]. Each token attends to its own sequence, up to itself.
-Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads, float dropout_probability = 0);
+Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads,
+                        float dropout_probability = 0);
 
 // ---- Losses and scores. Targets are i32 classes, one for each row.
 Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::optional<int64_t> global_count = {});
-// cross_entropy(linear(x, weight), targets), computed a slice of rows at a time so that the logits never exist
-// all at once.
+// cross_entropy(linear(x, weight), targets), computed a slice of rows at a time so that the logits never
+// exist all at once.
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
                             std::optional<int64_t> global_count = {});
 // The mean over all elements; `global_count` counts rows.

@@ -19,8 +19,9 @@ const char* name_of(DType dtype);
 
 struct TensorState;
 
-// Shapes are PyTorch's, and so is the order of elements in `from`, `assign` and `values`. In memory a tensor is
-// dense and row-major, except that one of four dimensions is channels-last: [n, c, h, w] lies as [n, h, w, c].
+// Shapes are PyTorch's, and so is the order of elements in `from`, `assign` and `values`. In memory a tensor
+// is dense and row-major, except that one of four dimensions is channels-last: [n, c, h, w] lies as [n, h, w,
+// c].
 class Tensor {
  public:
   Tensor() = default;  // undefined; it stands for an absent optional argument

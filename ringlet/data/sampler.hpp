@@ -1,7 +1,8 @@
 // Deals an epoch's samples to steps and ranks.
 //
-// An epoch is one permutation, from (seed, epoch). A step takes its next ranks × batch × accumulation entries, and
-// rank r takes entries r, r + ranks, and so on. Nothing is padded or dropped, so a rank may get no sample at all.
+// An epoch is one permutation, from (seed, epoch). A step takes its next ranks × batch × accumulation
+// entries, and rank r takes entries r, r + ranks, and so on. Nothing is padded or dropped, so a rank may get
+// no sample at all.
 #pragma once
 
 #include <cstdint>

@@ -47,7 +47,8 @@ class Module {
   void train(bool training = true);
   void eval() { train(false); }
   bool training() const { return training_; }
-  // Makes every BatchNorm inside use the statistics of `group`'s whole batch, or with null, of its own rank's.
+  // Makes every BatchNorm inside use the statistics of `group`'s whole batch, or with null, of its own
+  // rank's.
   virtual void synchronize_batch_norm(ProcessGroup* group);
 
  protected:

@@ -88,8 +88,8 @@ class Checksum {
 
 bool is_checkpoint(const std::string& path) { return read_tensor_file(path).metadata.contains(kFormatKey); }
 
-void save_checkpoint(const std::string& path, const Module& model, const Optimizer& optimizer, Progress progress,
-                     const Metadata& settings, Metadata metadata) {
+void save_checkpoint(const std::string& path, const Module& model, const Optimizer& optimizer,
+                     Progress progress, const Metadata& settings, Metadata metadata) {
   metadata[kFormatKey] = kFormat;
   metadata["format"] = "pt";
   for_each_field(progress, [&](const char* key, auto value) { metadata[key] = fmt::format("{}", value); });
@@ -104,9 +104,11 @@ void save_checkpoint(const std::string& path, const Module& model, const Optimiz
 
 Checkpoint::Checkpoint(const std::string& path) : file_(read_tensor_file(path)) {
   const auto format = file_.metadata.find(kFormatKey);
-  if (format == file_.metadata.end()) fail<InputError>("{} is damaged, or is no checkpoint: it names no format", path);
+  if (format == file_.metadata.end())
+    fail<InputError>("{} is damaged, or is no checkpoint: it names no format", path);
   if (format->second != kFormat) {
-    fail<InputError>("{} has checkpoint format {}, but this Ringlet reads format {}", path, format->second, kFormat);
+    fail<InputError>("{} has checkpoint format {}, but this Ringlet reads format {}", path, format->second,
+                     kFormat);
   }
   Checksum checksum(file_.metadata);
   for (const auto& [name, tensor] : file_.tensors) checksum.add(name, tensor);

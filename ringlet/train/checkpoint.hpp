@@ -12,7 +12,8 @@ namespace ringlet {
 // How far a run has come. Shuffling, dropout and augmentation follow from the seed and this position.
 struct Progress {
   int64_t step = 0, epoch = 0;
-  int64_t position = 0;  // samples of this epoch that are done; all of them, until the epoch has been evaluated
+  int64_t position =
+      0;  // samples of this epoch that are done; all of them, until the epoch has been evaluated
   Score epoch_so_far;
   int64_t best_step = -1;  // -1 before the first evaluation
   double best_merit = 0;   // the accuracy, or else minus the loss
@@ -21,8 +22,8 @@ struct Progress {
 };
 
 // `settings` are those that shape the run, as text. `metadata` is what the weights are saved with.
-void save_checkpoint(const std::string& path, const Module& model, const Optimizer& optimizer, Progress progress,
-                     const Metadata& settings, Metadata metadata);
+void save_checkpoint(const std::string& path, const Module& model, const Optimizer& optimizer,
+                     Progress progress, const Metadata& settings, Metadata metadata);
 
 class Checkpoint {
  public:

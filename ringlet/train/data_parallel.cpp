@@ -36,7 +36,8 @@ void require_same_model(const Module& model, ProcessGroup& group) {
     if (!std::getline(here, mine)) mine = "no further tensor";
     if (!std::getline(there, theirs)) theirs = "no further tensor";
     if (mine != theirs) {
-      fail<InputError>("the ranks' models differ: rank {} has {} where rank 0 has {}", group.rank(), mine, theirs);
+      fail<InputError>("the ranks' models differ: rank {} has {} where rank 0 has {}", group.rank(), mine,
+                       theirs);
     }
   }
 }
@@ -50,8 +51,9 @@ DataParallel::DataParallel(Module& model, ProcessGroup& group, const DataParalle
   }
   if (group.size() > 1) require_same_model(model, group);
   for (const NamedTensor& entry : model.state()) group.broadcast(entry.tensor);
-  reducer_ = std::make_unique<Reducer>(model.parameters(), group, static_cast<size_t>(options.bucket_mb * 0x1p20),
-                                       !options.ranks_use_different_parameters);
+  reducer_ =
+      std::make_unique<Reducer>(model.parameters(), group, static_cast<size_t>(options.bucket_mb * 0x1p20),
+                                !options.ranks_use_different_parameters);
 }
 
 DataParallel::~DataParallel() = default;

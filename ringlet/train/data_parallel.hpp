@@ -12,13 +12,13 @@ class Reducer;
 
 struct DataParallelOptions {
   double bucket_mb = 25;
-  // Set this where ranks may use different parameters in one step. Buckets then wait for the end of the backward
-  // pass, so that they cannot change places with another collective.
+  // Set this where ranks may use different parameters in one step. Buckets then wait for the end of the
+  // backward pass, so that they cannot change places with another collective.
   bool ranks_use_different_parameters = false;
 };
 
-// It copies rank 0's weights and buffers to the others. From then on, each backward pass that reaches the model
-// leaves the sum of the ranks' gradients on every rank. The model is still called directly.
+// It copies rank 0's weights and buffers to the others. From then on, each backward pass that reaches the
+// model leaves the sum of the ranks' gradients on every rank. The model is still called directly.
 class DataParallel {
  public:
   DataParallel(Module& model, ProcessGroup& group, const DataParallelOptions& options = {});

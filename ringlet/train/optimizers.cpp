@@ -75,7 +75,8 @@ void Optimizer::find_runs() {
   runs_.clear();
   for (size_t index = 0; index < parameters_.size(); ++index) {
     if (!parameters_[index].state().has_grad) continue;
-    const bool continues = !runs_.empty() && runs_.back().last + 1 == index && steps_[index - 1] == steps_[index] &&
+    const bool continues = !runs_.empty() && runs_.back().last + 1 == index &&
+                           steps_[index - 1] == steps_[index] &&
                            adjacent(parameters_[index - 1], parameters_[index]);
     if (!continues) runs_.push_back({.first = index});
     runs_.back().last = index;
@@ -107,7 +108,8 @@ std::vector<NamedTensor> Optimizer::state() const {
   if (device_steps_.defined()) all.push_back({"steps", device_steps_});
   for (const auto& [name, flat] : states_) {
     for (size_t index = 0; index < parameters_.size(); ++index) {
-      all.push_back({fmt::format("{}.{}", name, index), flat.view(offsets_[index], parameters_[index].shape())});
+      all.push_back(
+          {fmt::format("{}.{}", name, index), flat.view(offsets_[index], parameters_[index].shape())});
     }
   }
   return all;
@@ -143,11 +145,12 @@ Adam::Adam(std::vector<Tensor> parameters, const AdamOptions& options)
 }
 
 void Adam::update(const Update& common, int64_t offset, const float* steps) {
-  backend().adam({common, options_.beta1, options_.beta2, static_cast<float>(options_.epsilon), decoupled_decay_,
-                  steps, mean_.data() + offset, mean_square_.data() + offset});
+  backend().adam({common, options_.beta1, options_.beta2, static_cast<float>(options_.epsilon),
+                  decoupled_decay_, steps, mean_.data() + offset, mean_square_.data() + offset});
 }
 
-AdamW::AdamW(std::vector<Tensor> parameters, const AdamOptions& options) : Adam(std::move(parameters), options) {
+AdamW::AdamW(std::vector<Tensor> parameters, const AdamOptions& options)
+    : Adam(std::move(parameters), options) {
   decoupled_decay_ = true;
 }
 

@@ -19,7 +19,8 @@ double warmup_cosine(double step, double steps, double warmup_fraction) {
 
 }  // namespace
 
-double scheduled_lr(const TrainSettings& settings, int64_t epoch, int64_t step_in_epoch, int64_t steps_per_epoch) {
+double scheduled_lr(const TrainSettings& settings, int64_t epoch, int64_t step_in_epoch,
+                    int64_t steps_per_epoch) {
   const std::string& name = settings.schedule;
   const auto done = static_cast<double>(epoch);
   const auto epochs = static_cast<double>(settings.epochs);
@@ -29,8 +30,8 @@ double scheduled_lr(const TrainSettings& settings, int64_t epoch, int64_t step_i
   if (name == "step3") return settings.lr * std::pow(0.1, std::floor(3 * done / epochs));
   if (name == "warmup-cosine") {
     const auto per_epoch = static_cast<double>(steps_per_epoch);
-    return settings.lr *
-           warmup_cosine(done * per_epoch + static_cast<double>(step_in_epoch), epochs * per_epoch, settings.warmup);
+    return settings.lr * warmup_cosine(done * per_epoch + static_cast<double>(step_in_epoch),
+                                       epochs * per_epoch, settings.warmup);
   }
   fail<InputError>("there is no schedule named {}", name);
 }

@@ -17,10 +17,13 @@ auto* load_reader(const std::string& path) {
   void* library = dlopen(plugin.c_str(), RTLD_NOW);
   void* reader = library != nullptr ? dlsym(library, "ringlet_read_parquet") : nullptr;
   if (reader == nullptr) {
-    const std::string cause = std::filesystem::exists(plugin) ? fmt::format("Apache Arrow does not load ({})", dlerror())
-                                                              : "this build lacks Apache Arrow";
-    fail<InputError>("{} is a Parquet file, and {}. Run scripts/install-arrow.sh, then configure and build "
-                     "again; or convert the file to CSV or JSON Lines", path, cause);
+    const std::string cause = std::filesystem::exists(plugin)
+                                  ? fmt::format("Apache Arrow does not load ({})", dlerror())
+                                  : "this build lacks Apache Arrow";
+    fail<InputError>(
+        "{} is a Parquet file, and {}. Run scripts/install-arrow.sh, then configure and build "
+        "again; or convert the file to CSV or JSON Lines",
+        path, cause);
   }
   return reinterpret_cast<decltype(&ringlet_read_parquet)>(reader);
 }

@@ -26,7 +26,8 @@ void refuse_other_content(std::string_view head, const std::string& path) {
   }
   if (head.starts_with("\x1f\x8b")) fail<InputError>("{} is compressed; unpack it with gunzip", path);
   // A prompt may speak of HTML, but a page begins with it.
-  const std::string start = folded(std::string(head.substr(std::min(head.find_first_not_of("\r\n"), head.size()))));
+  const std::string start =
+      folded(std::string(head.substr(std::min(head.find_first_not_of("\r\n"), head.size()))));
   for (const char* signature : {"<!doctype html", "<html", "<?xml", "version https://git-lfs", "%pdf"}) {
     if (start.starts_with(signature)) fail<InputError>("{} is {}", path, describe_content(head));
   }
@@ -48,7 +49,8 @@ TextColumn read_text_column(const ColumnRequest& request) {
   if (auto column = read_delimited_column(text, request, named_table || request.is_required)) {
     return *std::move(column);
   }
-  if (extension == ".parquet") fail<InputError>("{} is not Parquet: it is {}", request.path, describe_content(head));
+  if (extension == ".parquet")
+    fail<InputError>("{} is not Parquet: it is {}", request.path, describe_content(head));
 
   const std::vector<std::string_view> lines = split_lines(text);
   TextColumn column{.rows = {lines.begin(), lines.end()}};

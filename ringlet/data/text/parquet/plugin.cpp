@@ -37,7 +37,8 @@ extern "C" void ringlet_read_parquet(const std::string& path, const ringlet::Cho
   std::vector<std::string> names(schema.num_columns());
   for (int index = 0; index < schema.num_columns(); ++index) {
     const bool is_list = schema.Column(index)->max_repetition_level() > 0;
-    names[index] = is_list ? schema.GetColumnRoot(index)->name() : schema.Column(index)->path()->ToDotString();
+    names[index] =
+        is_list ? schema.GetColumnRoot(index)->name() : schema.Column(index)->path()->ToDotString();
   }
   const int chosen = static_cast<int>(choose(names));
   const parquet::ColumnDescriptor& column = *schema.Column(chosen);
