@@ -41,7 +41,7 @@ std::optional<Path> find_mnist() {
 std::optional<Path> find_debian_fashion_mnist() {
   std::string roots = from_environment("XDG_DATA_DIRS", "/usr/local/share:/usr/share").string() + ':';
   for (size_t end = 0; (end = roots.find(':')) != std::string::npos; roots.erase(0, end + 1)) {
-    const Path folder = Path(roots.substr(0, end)) / "datasets" / "fashion-mnist";
+    Path folder = Path(roots.substr(0, end)) / "datasets" / "fashion-mnist";
     if (holds_plain_idx_set(folder)) return folder;
   }
   return std::nullopt;

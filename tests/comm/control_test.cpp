@@ -1,5 +1,6 @@
 // The parts of the control plane that need no second process.
 #include <doctest/doctest.h>
+#include <fmt/core.h>
 #include <sys/socket.h>
 
 #include <random>
@@ -71,10 +72,10 @@ TEST_CASE("the ledger finds the first difference, however the calls arrive") {
       if (random() % 3 == 0) second.receive(0, first.take_unsent()[1]);
       found = second.compare();
     }
-    const std::string number = std::to_string(wrong);
-    CHECK(found == "the ranks disagree on collective " + std::to_string(wrong + 1) +
-                       ": rank 0 came to all_reduce (sum) of " + number +
-                       " f32, but rank 1 to all_gather of " + number + " f32");
+    CHECK(found ==
+          fmt::format("the ranks disagree on collective {0}: rank 0 came to all_reduce (sum) of {1} f32, "
+                      "but rank 1 to all_gather of {1} f32",
+                      wrong + 1, wrong));
   }
 }
 

@@ -83,7 +83,9 @@ void store_context(fibers::transfer_t left) {
   if (left.data != nullptr) *static_cast<fibers::fcontext_t*>(left.data) = left.fctx;
 }
 
-void jump(fibers::fcontext_t to, fibers::fcontext_t* from) { store_context(fibers::jump_fcontext(to, from)); }
+void jump(fibers::fcontext_t to, fibers::fcontext_t* from) {
+  store_context(fibers::jump_fcontext(to, static_cast<void*>(from)));
+}
 
 [[noreturn]] void jump_for_good(fibers::fcontext_t to) {
   jump(to, nullptr);

@@ -95,7 +95,8 @@ std::string Symbol::name() const {
   int depth = 0;
   for (const char letter : full) {
     if (letter == '(' || letter == '<') ++depth;
-    if (depth == 0) word = letter == ':' || letter == ' ' ? "" : word + letter;
+    if (depth == 0) word += letter;
+    if (depth == 0 && (letter == ':' || letter == ' ')) word.clear();
     if (letter == ')' || letter == '>') --depth;
   }
   return word;

@@ -18,7 +18,7 @@ void on_warning(png_structp /*png*/, const char* /*message*/) {}
 void read_more(png_structp png, png_bytep into, size_t count) {
   auto& rest = *static_cast<std::string_view*>(png_get_io_ptr(png));
   if (rest.size() < count) fail<InputError>("it is a PNG that is cut short");
-  std::copy_n(rest.data(), count, into);
+  std::copy_n(rest.begin(), count, into);
   rest.remove_prefix(count);
 }
 
