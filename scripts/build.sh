@@ -4,6 +4,10 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
+# Under a launcher, every rank's run.sh comes here at once.
+exec 9<scripts/build.sh
+flock 9
+
 scripts/install-packages.sh g++ cmake ninja-build ccache ca-certificates python3-pip \
   libfmt-dev libcli11-dev nlohmann-json3-dev libhwy-dev libeigen3-dev libboost-context-dev doctest-dev \
   libdeflate-dev libgloo-dev libcurl4-openssl-dev libssl-dev \
