@@ -4,12 +4,7 @@ import math
 from itertools import pairwise
 
 import pytest
-from harness import BUILD, events, program, run, write_digits
-
-
-def need_double(name):
-    if not list((BUILD / "doubles").glob(f"lib{name}.so.*")):
-        pytest.skip(f"the double of lib{name} is not part of this build")
+from harness import events, program, require_double, run, write_digits
 
 
 @pytest.fixture(autouse=True)
@@ -29,15 +24,15 @@ def losses(folder):
 def ranks(count):
     if count == 1:
         return ["--nproc", 1]
-    need_double("nccl")
+    require_double("nccl")
     return ["--nproc", count, "--backend", "nccl"]
 
 
 @pytest.mark.parametrize(("world", "kernels"), [(1, "own"), (2, "own"), (2, "vendor")])
 def test_replay_gives_the_bytes_of_plain_launches(tmp_path, digits, world, kernels):
     if kernels == "vendor":
-        need_double("cublas")
-        need_double("cudnn")
+        require_double("cublas")
+        require_double("cudnn")
     # An epoch is three full steps and one of a single sample, which leaves the second rank empty.
     flags = ["--device", "sim", "--sim-checks", "--kernels", kernels, *ranks(world), "--bucket-mb", 0]
     flags += ["--data", digits, "--samples", 13, "--batch-size", 4 // world, "--epochs", 3]
