@@ -1,13 +1,14 @@
 #include <ringlet/train/tensor_file.hpp>
 
-#include <algorithm>
+#include <bit>
 #include <cmath>
 #include <cstring>
 #include <limits>
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/tensor_formats.hpp>
+#include <ringlet/train/formats/safetensors.hpp>
+#include <ringlet/train/formats/torch_file.hpp>
 
 namespace ringlet {
 namespace {
@@ -74,27 +75,6 @@ std::vector<To> converted(const StoredTensor& tensor) {
 size_t size_of(StoredType type) {
   constexpr size_t kSizes[] = {8, 4, 2, 2, 8, 4, 2, 1, 1, 1};
   return kSizes[static_cast<int>(type)];
-}
-
-std::optional<int64_t> byte_count(StoredType type, std::span<const int64_t> shape) {
-  auto count = static_cast<int64_t>(size_of(type));
-  for (const int64_t size : shape) {
-    if (size < 0 || __builtin_mul_overflow(count, size, &count)) return std::nullopt;
-  }
-  return count;
-}
-
-std::vector<std::byte> read_bytes(const InputFile& file, uint64_t offset, uint64_t count) {
-  std::vector<std::byte> bytes(count);
-  file.read(offset, bytes);
-  return bytes;
-}
-
-std::string shown(std::string_view name) {
-  constexpr size_t kLongest = 120;
-  std::string text(name.substr(0, kLongest));
-  std::ranges::replace_if(text, [](unsigned char c) { return c < ' ' || c > '~'; }, '?');
-  return "'" + text + (name.size() > kLongest ? "...'" : "'");
 }
 
 std::vector<float> StoredTensor::floats() const { return converted<float>(*this); }

@@ -5,7 +5,7 @@
 #include <tuple>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/tensor_formats.hpp>
+#include <ringlet/train/formats/common.hpp>
 
 namespace ringlet {
 namespace {

@@ -1,11 +1,11 @@
 // An archive ends with a record that locates its directory, whose entries locate the members.
-#include <ringlet/train/zip_archive.hpp>
+#include <ringlet/train/formats/zip_archive.hpp>
 
 #include <libdeflate.h>
 
 #include <algorithm>
 
-#include <ringlet/train/byte_cursor.hpp>
+#include <ringlet/train/formats/byte_cursor.hpp>
 
 namespace ringlet {
 namespace {

@@ -1,4 +1,5 @@
-// The safetensors format: the length of a JSON header, the header, and the tensors' bytes end to end.
+#include <ringlet/train/formats/safetensors.hpp>
+
 #include <nlohmann/json.hpp>
 
 #include <algorithm>
@@ -7,7 +8,6 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/json_text.hpp>
-#include <ringlet/train/tensor_formats.hpp>
 
 namespace ringlet {
 namespace {

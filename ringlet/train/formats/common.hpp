@@ -1,4 +1,4 @@
-// The readers behind `read_tensor_file`, and what they share.
+// What the readers behind `read_tensor_file` share.
 #pragma once
 
 #include <bit>
@@ -16,13 +16,6 @@ static_assert(std::endian::native == std::endian::little, "elements are copied f
 
 // It stays open for as long as one of its tensors may still be read.
 using SharedFile = std::shared_ptr<const InputFile>;
-
-// `head` is the start of a file.
-bool is_safetensors(std::string_view head);
-bool is_torch_file(std::string_view head);
-
-TensorFile read_safetensors(const SharedFile& file);
-TensorFile read_torch_file(const SharedFile& file);
 
 // Nothing if a size is negative or the product overflows.
 std::optional<int64_t> byte_count(StoredType type, std::span<const int64_t> shape);

@@ -1,10 +1,11 @@
-// What torch.save writes: a pickle whose tensors are strided views of storages, and the storages' bytes.
-// They are members of a zip archive, or before PyTorch 1.6, lie one after another.
+// The file holds a pickle, whose tensors are strided views of storages, and the storages' bytes. They are
+// members of a zip archive, or before PyTorch 1.6, lie one after another.
+#include <ringlet/train/formats/torch_file.hpp>
+
 #include <algorithm>
 
-#include <ringlet/train/pickle.hpp>
-#include <ringlet/train/tensor_formats.hpp>
-#include <ringlet/train/zip_archive.hpp>
+#include <ringlet/train/formats/pickle.hpp>
+#include <ringlet/train/formats/zip_archive.hpp>
 
 namespace ringlet {
 namespace {

@@ -1,5 +1,5 @@
 // A pickle is a program for a stack machine. The opcodes are those of protocols 2 to 5, named as in Python.
-#include <ringlet/train/pickle.hpp>
+#include <ringlet/train/formats/pickle.hpp>
 
 #include <algorithm>
 #include <unordered_map>

@@ -7,7 +7,7 @@
 #include <string_view>
 #include <vector>
 
-#include <ringlet/train/byte_cursor.hpp>
+#include <ringlet/train/formats/byte_cursor.hpp>
 
 namespace ringlet {
 

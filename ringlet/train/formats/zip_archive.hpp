@@ -5,7 +5,7 @@
 #include <string>
 #include <vector>
 
-#include <ringlet/train/tensor_formats.hpp>
+#include <ringlet/train/formats/common.hpp>
 
 namespace ringlet {
 
