@@ -15,11 +15,10 @@ int main(int argc, char** argv) {
     return settings.only_prints() ? std::optional(1) : std::nullopt;
   };
   const auto run = [&](rl::World& world) {
-    if (!settings.only_prints()) {
-      rl::fine_tune(world, settings, flags);
-    } else if (world.is_main()) {
-      settings.prompt ? rl::print_continuation(settings) : rl::print_rows(settings);
-    }
+    if (!settings.only_prints()) return rl::fine_tune(world, settings, flags);
+    if (!world.is_main()) return;
+    if (settings.prompt) return rl::print_continuation(settings);
+    rl::print_rows(settings);
   };
   return rl::launch(flags, argc, argv, run, {after_parsing});
 }

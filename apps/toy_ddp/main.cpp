@@ -22,8 +22,7 @@ struct Toy : rl::Module {
   rl::Sequential& stack = add<rl::Sequential>("m");
 };
 
-// An epoch is one step on fresh samples. A sample follows from its place in the step, whichever rank holds
-// it.
+// An epoch is one step on fresh samples. A sample follows from its place in the step, not from its rank.
 class ToyTask : public rl::Task {
  public:
   ToyTask(rl::World& world, const rl::TrainSettings& settings, int64_t width, int layers)

@@ -8,7 +8,6 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/trainer.hpp>
 
 namespace ringlet {
 namespace {
@@ -104,8 +103,9 @@ void save_checkpoint(const std::string& path, const Module& model, const Optimiz
 
 Checkpoint::Checkpoint(const std::string& path) : file_(read_tensor_file(path)) {
   const auto format = file_.metadata.find(kFormatKey);
-  if (format == file_.metadata.end())
+  if (format == file_.metadata.end()) {
     fail<InputError>("{} is damaged, or is no checkpoint: it names no format", path);
+  }
   if (format->second != kFormat) {
     fail<InputError>("{} has checkpoint format {}, but this Ringlet reads format {}", path, format->second,
                      kFormat);

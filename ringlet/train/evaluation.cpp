@@ -30,16 +30,15 @@ Evaluation evaluate(World& world, Task& task) {
 void load_initial_weights(World& world, Task& task, const std::string& path) {
   std::vector<std::string> notices;
   world.take_time([&] { notices = task.load_initial_weights(path); });
-  for (const std::string& notice : notices) {
-    if (world.is_main()) Console().line(notice);
-  }
+  if (!world.is_main()) return;
+  for (const std::string& notice : notices) Console().line(notice);
 }
 
 void evaluate_only(World& world, Task& task, const TrainSettings& settings, const Flags& flags) {
   const TaskTraits traits = task.traits();
   std::optional<RunFolder> folder;
   if (world.is_main() && !settings.out.empty()) folder.emplace(settings.out, false);
-  load_initial_weights(world, task, settings.init.empty() ? settings.resume_from : settings.init);
+  load_initial_weights(world, task, settings.init);
   for (const NamedTensor& entry : task.model().state()) world.group().broadcast(entry.tensor);
   const std::optional<Score> score = evaluate(world, task).score;
   if (!score) fail<InputError>("--eval: there is no held-out data to evaluate");

@@ -15,6 +15,7 @@
 namespace ringlet {
 namespace {
 
+// T, or what a std::optional<T> holds.
 template <class T>
 struct Plain {
   using Type = T;
@@ -91,6 +92,32 @@ struct Flags::Parser {
     return alias != aliases.end() ? alias->second : with_dashes(name);
   }
 
+  // The command line with every flag under its first name, and its value as a word of its own.
+  std::vector<std::string> canonical_words(int argc, const char* const* argv) const {
+    std::vector<std::string> words;
+    for (int index = 1; index < argc; ++index) {
+      const std::string word = argv[index];
+      if (!word.starts_with("--")) {
+        words.push_back(word);
+        continue;
+      }
+      const size_t equals = std::min(word.find('='), word.size());
+      const std::string name = canonical(word.substr(0, equals));
+      const auto entry = entries.find(name);
+      const bool takes_value = entry != entries.end() && entry->second.option->get_expected_min() > 0;
+      if (!takes_value) {
+        words.push_back(entry == entries.end() ? word : name + word.substr(equals));
+        continue;
+      }
+      // The value passes as it is, even if it is empty or looks like a flag's other spelling.
+      const bool next_is_flag = index + 1 == argc || entries.contains(canonical(argv[index + 1]));
+      if (equals == word.size() && next_is_flag) fail<InputError>("{} needs a value", name);
+      words.push_back(name);
+      words.push_back(equals < word.size() ? word.substr(equals + 1) : argv[++index]);
+    }
+    return words;
+  }
+
   CLI::App app;
   std::string heading = "Options";
   std::map<std::string, Entry> entries;
@@ -165,29 +192,7 @@ void Flags::alias(const std::string& name, const std::string& other) {
 }
 
 bool Flags::parse(int argc, const char* const* argv) {
-  std::vector<std::string> words;
-  for (int index = 1; index < argc; ++index) {
-    const std::string word = argv[index];
-    if (!word.starts_with("--")) {
-      words.push_back(word);
-      continue;
-    }
-    const size_t equals = std::min(word.find('='), word.size());
-    const std::string name = parser_->canonical(word.substr(0, equals));
-    const auto entry = parser_->entries.find(name);
-    const bool takes_value = entry != parser_->entries.end() && entry->second.option->get_expected_min() > 0;
-    if (!takes_value) {
-      words.push_back(entry == parser_->entries.end() ? word : name + word.substr(equals));
-      continue;
-    }
-    // The value passes as it is, even if it is empty or looks like a flag's other spelling.
-    const bool next_is_flag =
-        index + 1 == argc || parser_->entries.contains(parser_->canonical(argv[index + 1]));
-    if (equals == word.size() && next_is_flag) fail<InputError>("{} needs a value", name);
-    words.push_back(name);
-    words.push_back(equals < word.size() ? word.substr(equals + 1) : argv[++index]);
-  }
-
+  std::vector<std::string> words = parser_->canonical_words(argc, argv);
   std::ranges::reverse(words);  // CLI11 reads from the back
   if (argc > 0) parser_->app.name(std::string(argv[0]).substr(std::string(argv[0]).rfind('/') + 1));
   try {

@@ -41,8 +41,7 @@ class Flags {
   // Another name for the flag `name`.
   void alias(const std::string& name, const std::string& other);
 
-  // Throws an InputError for an unknown flag or a bad value. Returns false after printing --help or
-  // --version.
+  // Returns false after --help or --version. Throws an InputError for an unknown flag or a bad value.
   bool parse(int argc, const char* const* argv);
   bool given(const std::string& name) const;
   // Every flag's present value as JSON text, under its first name: "--batch-size" as "batch_size".

@@ -46,8 +46,9 @@ Resumption resume(World& world, const std::string& path, const Metadata& setting
     Metadata before = checkpoint.settings();
     for (const auto& [name, now] : settings) {
       if (!before.contains(name) || before[name] == now) continue;
-      if (must_stay(name))
+      if (must_stay(name)) {
         fail<InputError>("cannot resume {}: its {} is {}, not {}", path, name, before[name], now);
+      }
       // A default rate may depend on the number of ranks, and must not change with it in the middle of a run.
       if (name == "--lr" && !lr_given) {
         resumption.lr = std::strtod(before[name].c_str(), nullptr);

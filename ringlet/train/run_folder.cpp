@@ -27,8 +27,9 @@ using namespace std::chrono_literals;
 bool make_folder(const std::string& path) {
   std::error_code error;
   const bool made = fs::create_directories(path, error);
-  if (error)
+  if (error) {
     fail<InputError>("cannot make the folder {}: {}; choose another with --out", path, error.message());
+  }
   return made;
 }
 
@@ -57,8 +58,7 @@ std::string json_object(const Metadata& members, const std::string& indent) {
 RunFolder::Lock::Lock(const std::string& folder)
     : descriptor_(open(folder.c_str(), O_RDONLY | O_DIRECTORY | O_CLOEXEC)) {
   if (descriptor_ < 0) fail<InputError>("cannot open the folder {}: {}", folder, std::strerror(errno));
-  // A job that has just been killed may take a moment to go. Where the file system has no locks, the run goes
-  // on.
+  // A job that has just been killed may take a moment to go. A file system without locks is no obstacle.
   const auto deadline = std::chrono::steady_clock::now() + 2s;
   while (flock(descriptor_, LOCK_EX | LOCK_NB) != 0 && errno == EWOULDBLOCK) {
     if (std::chrono::steady_clock::now() > deadline) {
@@ -73,11 +73,11 @@ RunFolder::Lock::~Lock() { close(descriptor_); }
 
 RunFolder::RunFolder(const std::string& path, bool resume)
     : path_(existing_or_new_folder(path)), lock_(path_) {
-  if (access(path_.c_str(), W_OK) != 0)
+  if (access(path_.c_str(), W_OK) != 0) {
     fail<InputError>("cannot write into {}: {}", path_, std::strerror(errno));
+  }
   if (resume && fs::exists(checkpoint())) return;
-  // A run writes its checkpoint before any weights, so weights alone are not the remains of one that was
-  // killed.
+  // A run writes its checkpoint before any weights, so weights alone are not the remains of a killed run.
   for (const std::string& weights : {last_weights(), best_weights(), path_ + "/best"}) {
     if (resume && fs::exists(weights)) {
       fail<InputError>(

@@ -33,7 +33,7 @@ void TrainSettings::add_flags(Flags& flags) {
 }
 
 void TrainSettings::check(const Flags& flags) const {
-  if (eval_only && init.empty() && resume_from.empty()) fail<InputError>("--eval needs weights: give --init");
+  if (eval_only && init.empty()) fail<InputError>("--eval needs weights: give --init");
   if (eval_only && !evaluates) fail<InputError>("--eval and --no-eval contradict each other");
   if (eval_only && resume) fail<InputError>("--eval trains nothing, so it has nothing to --resume");
   if (resume && out.empty()) fail<InputError>("--resume needs --out, the folder of the run to continue");
@@ -43,8 +43,9 @@ void TrainSettings::check(const Flags& flags) const {
 }
 
 std::unique_ptr<Optimizer> TrainSettings::make_optimizer(const std::vector<Tensor>& parameters) const {
-  if (optimizer == "sgd")
+  if (optimizer == "sgd") {
     return std::make_unique<Sgd>(parameters, SgdOptions{lr, momentum, weight_decay, clip});
+  }
   const AdamOptions options{.lr = lr, .weight_decay = weight_decay, .clip = clip};
   if (optimizer == "adam") return std::make_unique<Adam>(parameters, options);
   if (optimizer == "adamw") return std::make_unique<AdamW>(parameters, options);

@@ -11,7 +11,7 @@ namespace {
 // With two steps queued, the GPU has work while the host reads the one before them.
 constexpr size_t kGpuLag = 2;
 
-void put(const Tensor& total, const Tensor& part, bool first) {
+void accumulate(const Tensor& total, const Tensor& part, bool first) {
   if (first) {
     backend().copy(total.data(), part.data(), total.bytes());
   } else {
@@ -31,8 +31,9 @@ Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool 
       stop_(tally_.view(3, {})),
       use_graph_(use_graph),
       lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
-  while (slots_.size() <= lag_)
+  while (slots_.size() <= lag_) {
     slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
+  }
 }
 
 BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
@@ -81,8 +82,8 @@ BatchPlace Stepper::compute(BatchPlace place) {
 
 void Stepper::forward_and_backward(bool first_batch) {
   const auto [loss, hits] = task_.forward();
-  put(loss_, loss, first_batch);
-  if (hits.defined()) put(hits_, hits, first_batch);
+  accumulate(loss_, loss, first_batch);
+  if (hits.defined()) accumulate(hits_, hits, first_batch);
   loss.backward();
 }
 

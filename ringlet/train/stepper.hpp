@@ -13,7 +13,7 @@
 
 namespace ringlet {
 
-// It is the same on every rank, and every rank gets it at the same step, so all can act on it together.
+// Every rank gets the same report at the same step, so all can act on it together.
 struct StepReport {
   int64_t step = 0, epoch = 0;
   double lr = 0;
@@ -32,8 +32,7 @@ class Stepper {
   BatchPlace run(int64_t step, int64_t epoch, double lr);
   // The reports from the next step on will say so, on every rank.
   void request_stop();
-  // Frees the graph's pool, which holds a step's worth of memory, for other work. The next full step records
-  // anew.
+  // Frees the graph's pool, a step's worth of memory, for other work. The next full step records anew.
   void drop_graph();
 
   // The oldest step's report, if it is due. With `waiting`, all are due.

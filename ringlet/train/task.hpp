@@ -39,7 +39,7 @@ struct TaskTraits {
   bool shows_top5 = false;
   // Every full batch lies at the same addresses and runs the same kernels, so a graph can replay its step.
   bool repeats = false;
-  // False where an epoch is a single step.
+  // False where an epoch is a single step: evaluating and saving then wait for the end of the run.
   bool saves_each_epoch = true;
   Metadata metadata;  // saved with the weights
 };

@@ -28,8 +28,9 @@ template <class To, class From>
 To cast(From number) {
   if constexpr (std::is_integral_v<To> && std::is_floating_point_v<From>) {
     using Limits = std::numeric_limits<To>;
-    if (!(number >= static_cast<From>(Limits::min()) && number < std::ldexp(From{1}, Limits::digits)))
+    if (!(number >= static_cast<From>(Limits::min()) && number < std::ldexp(From{1}, Limits::digits))) {
       return 0;
+    }
   }
   return static_cast<To>(number);
 }

@@ -278,9 +278,10 @@ class Trainer {
   StepClock clock_;
 
   Progress progress_;
-  bool continues_folder_ = false;
+  bool continues_folder_ = false;  // the checkpoint is the folder's own
   bool stop_requested_ = false;
-  int64_t saved_step_ = -1, exported_step_ = -1;
+  int64_t saved_step_ = -1;     // of the last checkpoint
+  int64_t exported_step_ = -1;  // of the last model.safetensors
 };
 
 }  // namespace

@@ -19,7 +19,4 @@ struct TrainResult {
 // run.json and compared between the ranks. Seed `default_random` before making the task's model.
 TrainResult train(World& world, Task& task, const TrainSettings& settings, const Flags& flags);
 
-// Whether `path` is a checkpoint, as opposed to bare weights.
-bool is_checkpoint(const std::string& path);
-
 }  // namespace ringlet

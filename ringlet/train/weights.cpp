@@ -1,8 +1,11 @@
 #include <ringlet/train/weights.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <set>
 #include <tuple>
+#include <utility>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/formats/common.hpp>
@@ -10,8 +13,8 @@
 namespace ringlet {
 namespace {
 
-using Keys =
-    std::map<std::string, std::string>;  // the file's keys, by the names under which they are matched
+// The file's keys, by the names under which they are matched.
+using Keys = std::map<std::string, std::string>;
 
 // The name without the parts that DistributedDataParallel, torch.compile and Hugging Face's models put in.
 std::string unwrapped(const std::string& name) {
@@ -97,12 +100,6 @@ class Matcher {
   int64_t rivals_ = 0;
 };
 
-std::string shape_text(const std::vector<int64_t>& shape) {
-  std::string text;
-  for (const int64_t size : shape) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
-}
-
 bool differs_in_outputs_only(const std::vector<int64_t>& stored, const Shape& shape) {
   return !stored.empty() && shape.rank() > 0 &&
          std::ranges::equal(std::span(stored).subspan(1), shape.sizes().subspan(1));
@@ -157,8 +154,8 @@ std::vector<std::string> load_weights(Module& model, const TensorFile& file, con
     const std::vector<int64_t>& shape = file.tensors.at(*key).shape;
     if (std::ranges::equal(shape, tensor.shape().sizes())) continue;
     if (!in_head(name) || !differs_in_outputs_only(shape, tensor.shape())) {
-      fail<InputError>("{}: {} has shape {}, but the model needs {}", file.path, shown(*key),
-                       shape_text(shape), tensor.shape().str());
+      fail<InputError>("{}: {} has shape [{}], but the model needs {}", file.path, shown(*key),
+                       fmt::join(shape, ", "), tensor.shape().str());
     }
     if (!std::exchange(replace_head, true)) {
       notices.push_back(
@@ -169,8 +166,8 @@ std::vector<std::string> load_weights(Module& model, const TensorFile& file, con
   for (const auto& [name, key] : matcher.surplus()) {
     const StoredTensor& tensor = file.tensors.at(key);
     if (!is_redundant(name, tensor, file, matcher)) {
-      fail<InputError>("{} holds {} {}, for which the model has no place", file.path, shown(key),
-                       shape_text(tensor.shape));
+      fail<InputError>("{} holds {} [{}], for which the model has no place", file.path, shown(key),
+                       fmt::join(tensor.shape, ", "));
     }
   }
 

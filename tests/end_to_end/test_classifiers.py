@@ -121,9 +121,8 @@ def test_predict_a_picture_and_a_folder(weights, pictures, tmp_path):
 def test_names_stay_text(pictures, tmp_path):
     classes = ("=1+1", 'a "b", c', "猫\n")
     write_classes(tmp_path / "set", classes)
-    assert trained("--data", tmp_path / "set", "--epochs", 30, "--lr", 0.1, out=tmp_path).classes == [
-        *classes
-    ]
+    result = trained("--data", tmp_path / "set", "--epochs", 30, "--lr", 0.1, out=tmp_path)
+    assert result.classes == list(classes)
     rows = predictions("mnist_ddp", tmp_path / "model.safetensors", tmp_path / "set")
     assert [row["class"] for row in rows[::6]] == ["'=1+1", *classes[1:]]
 

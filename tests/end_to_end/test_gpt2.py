@@ -114,9 +114,8 @@ def test_weights_load_from_shards_and_from_the_tied_head(model, held_out_loss):
     index = {key: name for name, tensors in shards.items() for key in tensors}
     (model / "model.safetensors.index.json").write_text(json.dumps({"weight_map": index}))
     assert held_out_loss(model) == expected
-    assert (
-        held_out_loss(write_model(model.parent / "other") / "model.safetensors", "--model", model) == expected
-    )
+    whole = write_model(model.parent / "other") / "model.safetensors"
+    assert held_out_loss(whole, "--model", model) == expected
 
 
 @pytest.mark.parametrize(

@@ -121,25 +121,13 @@ def test_a_loss_that_overflows_on_one_rank_stops_all(device, tmp_path):
     values = struct.pack("<1010f", *[1e37] * 1000, *[0] * 10)
     (tmp_path / "init").write_bytes(struct.pack("<Q", len(header)) + header + values)
 
-    flags = [
-        "--device",
-        device,
-        "--data",
-        data,
-        "--nproc",
-        2,
-        "--batch-size",
-        4,
-        "--no-shuffle",
-        "--save-every",
-        3,
-    ]
+    flags = ["--device", device, "--data", data, "--nproc", 2]
+    flags += ["--batch-size", 4, "--no-shuffle", "--save-every", 3]
     result = run("mnist_ddp", *flags, "--init", tmp_path / "init", "--out", tmp_path / "run", status=1)
     assert "at step 4; the checkpoint of step 3 stays" in result.stderr
     assert [event["step"] for event in events(tmp_path / "run", "step")] == [1, 2, 3]
-    assert read_floats(tmp_path / "run" / "checkpoint.safetensors")["model.fc.weight"][0] == pytest.approx(
-        1e37
-    )
+    saved = read_floats(tmp_path / "run" / "checkpoint.safetensors")
+    assert saved["model.fc.weight"][0] == pytest.approx(1e37)
 
 
 def test_weights_that_overflow_are_never_saved(tmp_path):
@@ -173,27 +161,13 @@ def test_toy_gives_the_same_losses_on_any_number_of_ranks(tmp_path):
 def test_profile(digits, device, tmp_path):
     if device == "sim":
         require_double("nccl")
-    flags = [
-        "--device",
-        device,
-        "--data",
-        digits,
-        "--nproc",
-        2,
-        "--max-steps",
-        3,
-        "--profile",
-        "--out",
-        tmp_path,
-    ]
+    flags = ["--device", device, "--data", digits, "--nproc", 2]
+    flags += ["--max-steps", 3, "--profile", "--out", tmp_path]
     table = run("mnist_ddp", *flags, "--backend", "nccl" if device == "sim" else "shm").stdout
     for row in ("data", "compute", "communication", r"linear \(backward\)"):
         assert re.search(rf"^  {row} +\d+\.\d+ +\d+\.\d%", table, re.MULTILINE)
-    spans = [
-        event
-        for event in json.loads((tmp_path / "trace.json").read_text())["traceEvents"]
-        if event["ph"] == "X"
-    ]
+    trace = json.loads((tmp_path / "trace.json").read_text())
+    spans = [event for event in trace["traceEvents"] if event["ph"] == "X"]
     reductions = [(span["pid"], span["tid"]) for span in spans if span["name"] == "all_reduce"]
     stream = 2 if device == "sim" else 1
     assert reductions == [(1, stream)] * 3 + [(2, stream)] * 3

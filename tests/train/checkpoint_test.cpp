@@ -1,8 +1,4 @@
 #include <doctest/doctest.h>
-#include <unistd.h>
-
-#include <filesystem>
-#include <fstream>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
@@ -10,6 +6,7 @@
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/checkpoint.hpp>
 #include <tests/support/on_cpu.hpp>
+#include <tests/support/scratch_folder.hpp>
 
 using namespace ringlet;
 
@@ -33,7 +30,8 @@ struct Training {
 };
 
 struct SavedRun : OnCpu {
-  std::string path = std::filesystem::temp_directory_path() / fmt::format("ringlet-checkpoint-{}", getpid());
+  ScratchFolder folder;
+  std::string path = folder / "checkpoint";
   Training saved;
 
   SavedRun() {
@@ -41,7 +39,6 @@ struct SavedRun : OnCpu {
     save_checkpoint(path, saved.model, saved.optimizer, {.step = 7, .best_merit = 0.1 + 0.2},
                     {{"--lr", "0.5"}}, {});
   }
-  ~SavedRun() { std::filesystem::remove(path); }
 };
 
 }  // namespace
@@ -71,9 +68,8 @@ TEST_CASE_FIXTURE(SavedRun, "a flipped bit or a cut, anywhere, is detected") {
     } else {
       damaged[place] = static_cast<char>(damaged[place] ^ (1 << random.below(8)));
     }
-    std::ofstream(path, std::ios::binary) << damaged;
     CAPTURE(place);
-    CHECK_THROWS_AS(Checkpoint{path}, InputError);
+    CHECK_THROWS_AS(Checkpoint{folder.write("damaged", damaged)}, InputError);
   }
 }
 

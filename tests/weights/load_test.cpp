@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
-#include <ringlet/cpu/backend.hpp>
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/weights.hpp>
+#include <tests/support/on_cpu.hpp>
 #include <tests/support/scratch_folder.hpp>
 
 namespace ringlet {
@@ -41,14 +41,12 @@ std::vector<std::vector<float>> values_of(const Module& model) {
   return values;
 }
 
-struct Loading {
+struct Loading : OnCpu {
   std::vector<std::string> load(Module& into, const State& state, const LoadOptions& options = {}) const {
     write_safetensors(folder / "file", state);
     return load_weights(into, read_tensor_file(folder / "file"), options);
   }
 
-  std::unique_ptr<Backend> device = cpu::make_backend({});
-  BackendScope scope{*device};
   ScratchFolder folder;
   Net saved, model;
 };

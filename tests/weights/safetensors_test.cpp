@@ -5,8 +5,8 @@
 
 #include <ringlet/core/file.hpp>
 #include <ringlet/core/random.hpp>
-#include <ringlet/cpu/backend.hpp>
 #include <ringlet/train/tensor_file.hpp>
+#include <tests/support/on_cpu.hpp>
 #include <tests/support/scratch_folder.hpp>
 
 namespace ringlet {
@@ -14,15 +14,13 @@ namespace {
 
 using doctest::Contains;
 
-struct Files {
+struct Files : OnCpu {
   TensorFile read(const std::string& header, std::string_view data) const {
     const uint64_t length = header.size();
     const std::string start(reinterpret_cast<const char*>(&length), sizeof length);
     return read_tensor_file(folder.write("file", start + header + std::string(data)));
   }
 
-  std::unique_ptr<Backend> device = cpu::make_backend({});
-  BackendScope scope{*device};
   ScratchFolder folder;
 };
 

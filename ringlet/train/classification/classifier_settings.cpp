@@ -1,7 +1,7 @@
 #include <ringlet/train/classification/classifier_settings.hpp>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/trainer.hpp>
+#include <ringlet/train/checkpoint.hpp>
 
 namespace ringlet {
 
@@ -49,8 +49,9 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
 
 void ClassifierSettings::check(const Flags& flags) {
   const auto refuse_together = [&](const char* one, const char* other) {
-    if (flags.given(one) && flags.given(other))
+    if (flags.given(one) && flags.given(other)) {
       fail<InputError>("{} and {} contradict each other", one, other);
+    }
   };
   refuse_together("--sync-bn", "--no-sync-bn");
   refuse_together("--ckpt-path", "--init");
@@ -59,7 +60,10 @@ void ClassifierSettings::check(const Flags& flags) {
   if (!mirror.empty() && !download) fail<InputError>("--mirror needs --download");
   if (flags.given("--top") && predict.empty()) fail<InputError>("--top needs --predict");
 
-  if (!ckpt_path.empty()) (trains() && is_checkpoint(ckpt_path) ? train.resume_from : train.init) = ckpt_path;
+  if (!ckpt_path.empty()) {
+    std::string& role = trains() && is_checkpoint(ckpt_path) ? train.resume_from : train.init;
+    role = ckpt_path;
+  }
   if (!predict.empty() && train.init.empty()) fail<InputError>("--predict needs weights: give --init");
 }
 

@@ -88,9 +88,11 @@ Preprocessing choose_preprocessing(Pipeline pipeline, const DataSplits& data, st
   } else if (own.height == own.width) {
     chosen.shorter_side = own.height;
   }
+  // The means and deviations are those of ImageNet in grey, of CIFAR-10, and of ImageNet.
   if (size.channels == 1) return {size, chosen.shorter_side, {0.449F, 0, 0}, {0.226F, 1, 1}};
-  if (data.is_cifar)
+  if (data.is_cifar) {
     return {size, chosen.shorter_side, {0.4914F, 0.4822F, 0.4465F}, {0.2023F, 0.1994F, 0.2010F}};
+  }
   return {size, chosen.shorter_side, {0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
 }
 
@@ -109,7 +111,7 @@ Augmentation choose_augmentation(const Preprocessing& preprocessing) {
 void adopt_classes(DataSplits& data, const SavedModel& saved, const std::string& weights) {
   // Weights from elsewhere name no classes: with as many as the data has, they are taken to be in its order.
   if (saved.classes.empty() || (!saved.card && saved.classes.size() == data.classes.size())) return;
-  // Saved names have been through JSON.
+  // Saving replaced whatever is not UTF-8 in a name, so both sides are compared as JSON.
   std::map<std::string, int32_t> label_of;
   for (size_t label = 0; label < saved.classes.size(); ++label) {
     label_of.emplace(json_string(saved.classes[label]), label);

@@ -23,8 +23,9 @@ const Recipe& choose_recipe(const ClassifierProgram& program, const SavedModel& 
 }
 
 void split_data(DataSplits& data, const ClassifierSettings& settings, const SavedModel& saved) {
-  if (settings.trains() && data.train.samples.empty())
+  if (settings.trains() && data.train.samples.empty()) {
     fail<InputError>("{} has no training images", data.origin);
+  }
   if (settings.trains() && data.classes.size() < 2) {
     fail<InputError>("{} has only the class '{}'; a classifier needs two or more", data.origin,
                      data.classes[0]);
@@ -55,8 +56,8 @@ void introduce(const DataSplits& data, const ModelCard& card, Module& model) {
                            static_cast<double>(count_operations(model, card.shape())) / 1e6));
 }
 
-void run_rank(World& world, const ClassifierProgram& program, ClassifierSettings& settings,
-              const Flags& flags) {
+void run_job(World& world, const ClassifierProgram& program, ClassifierSettings& settings,
+             const Flags& flags) {
   SavedModel saved;
   if (!settings.weights().empty()) world.take_time([&] { saved = inspect_weights(settings.weights()); });
   const Recipe& recipe = choose_recipe(program, saved, flags, settings.model);
@@ -67,19 +68,19 @@ void run_rank(World& world, const ClassifierProgram& program, ClassifierSettings
 
   DataSplits data = read_data(world, program.pipeline, settings);
   split_data(data, settings, saved);
-  const bool continues = saved.card && (!settings.trains() || !settings.train.resume_from.empty());
+  // Evaluating and resuming keep the saved preprocessing; fine-tuning chooses its own.
+  const bool keeps_preprocessing = saved.card && (!settings.trains() || !settings.train.resume_from.empty());
   const ModelCard card{settings.model, data.classes,
-                       continues ? at_size(saved.card->preprocessing, settings.image_size)
-                                 : choose_preprocessing(program.pipeline, data, settings.image_size, saved),
+                       keeps_preprocessing
+                           ? at_size(saved.card->preprocessing, settings.image_size)
+                           : choose_preprocessing(program.pipeline, data, settings.image_size, saved),
                        data.fingerprint, data.corrections};
   data.train.preprocessing = data.test.preprocessing = card.preprocessing;
 
   const bool photographs = program.pipeline == Pipeline::photographs;
   const auto [batch_size, grad_accum, shuffle, seed] = settings.train.sampling();
   LoaderOptions loading{batch_size, grad_accum, shuffle, seed, {}, *settings.workers};
-  if (settings.augments) {
-    loading.augmentation = photographs ? choose_augmentation(card.preprocessing) : recipe.augmentation;
-  }
+  if (photographs && settings.augments) loading.augmentation = choose_augmentation(card.preprocessing);
   default_random() = Random({seed});
   ClassificationTask task(card, data.train, data.test, world,
                           {loading, /*shows_top5=*/photographs, /*may_replace_head=*/settings.trains()});
@@ -99,7 +100,7 @@ int run_classifier(int argc, char** argv, const ClassifierProgram& program) {
   };
   const auto body = [&](World& world) {
     try {
-      run_rank(world, program, settings, flags);
+      run_job(world, program, settings, flags);
     } catch (const OutOfMemory& error) {
       fail("{}; lower --batch-size, --image-size or --cache-mb", error.what());
     }

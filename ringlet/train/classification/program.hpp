@@ -5,7 +5,6 @@
 #include <string>
 #include <vector>
 
-#include <ringlet/data/transform.hpp>
 #include <ringlet/train/settings.hpp>
 
 namespace ringlet {
@@ -18,12 +17,11 @@ enum class Pipeline {
 // A model's defaults.
 struct Recipe {
   std::string model;
-  // Its length, batch, optimizer, schedule and `log_every` count.
+  // Only the epochs, batch size, optimizer with its momentum and decay, schedule and `log_every` are used.
   TrainSettings settings;
   // Without one, or with another optimizer: 0.01 × ranks for sgd and 0.001 for the others.
   std::optional<double> lr;
   bool sync_bn = false;
-  Augmentation augmentation;  // for digits; that of photographs follows from their size
 };
 
 struct ClassifierProgram {

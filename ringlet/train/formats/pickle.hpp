@@ -1,5 +1,4 @@
-// Reads a Python pickle as inert data. Where Python would import a name or call it, this only notes the
-// request.
+// Reads a Python pickle as inert data. What Python would import or call is only noted.
 #pragma once
 
 #include <cstdint>

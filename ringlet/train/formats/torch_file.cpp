@@ -155,8 +155,9 @@ class Collector : Inspector {
   void visit_member(const PickleValue& key, const PickleValue& value, const std::string& name) {
     if (value.kind != Kind::call && value.items.empty()) return;
     // A pickled nn.Module keeps its parts in these three, which its state_dict leaves out of the names.
-    if (key.text == "_modules" || key.text == "_parameters" || key.text == "_buffers")
+    if (key.text == "_modules" || key.text == "_parameters" || key.text == "_buffers") {
       return visit(value, name);
+    }
     const std::string part = key.kind == Kind::text ? std::string(key.text) : std::to_string(key.integer);
     visit(value, name.empty() ? part : name + "." + part);
   }

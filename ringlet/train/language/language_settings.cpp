@@ -43,11 +43,13 @@ void LanguageSettings::resolve(const Flags& flags) {
   }
   if (prompt) {
     for (const char* flag : {"--data", "--val-data", "--show-data", "--eval", "--out", "--resume"}) {
-      if (flags.given(flag))
+      if (flags.given(flag)) {
         fail<InputError>("--generate only continues a text, so {} does not go with it", flag);
+      }
     }
-    if (!flags.given("--temperature") && (flags.given("--top-k") || flags.given("--top-p")))
+    if (!flags.given("--temperature") && (flags.given("--top-k") || flags.given("--top-p"))) {
       sampling.temperature = 1;
+    }
     return;
   }
 

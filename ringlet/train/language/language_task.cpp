@@ -1,6 +1,6 @@
 #include <ringlet/train/language/language_task.hpp>
 
-#include <ringlet/core/autograd.hpp>
+#include <ringlet/core/ops.hpp>
 
 namespace ringlet {
 namespace {
@@ -45,7 +45,6 @@ Task::Outcome LanguageTask::forward() {
 
 std::optional<Score> LanguageTask::evaluate(const std::function<bool()>& interrupted) {
   if (corpus_.held_out.empty()) return std::nullopt;
-  const NoGrad no_grad;
   Score score;
   held_out_sampler_.seek(0);
   while (const std::optional<Sampler::Draw> draw = held_out_sampler_.next()) {

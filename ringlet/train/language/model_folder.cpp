@@ -77,8 +77,9 @@ TensorFile read_shards(const fs::path& index) {
   });
   TensorFile whole{.path = index};
   for (const std::string& shard : shards) {
-    if (fs::path(shard).has_parent_path())
+    if (fs::path(shard).has_parent_path()) {
       fail<InputError>("{} names {}, outside its folder", whole.path, shard);
+    }
     whole.tensors.merge(read_tensor_file(index.parent_path() / shard).tensors);
   }
   return whole;
@@ -125,8 +126,9 @@ void ModelFolder::save(const Gpt2& model, const std::string& destination) const 
   if (error) fail("cannot create {}: {}", destination, error.message());
 
   std::vector<NamedTensor> tensors = model.state();
-  if (config_.ties_head)
+  if (config_.ties_head) {
     std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
+  }
   for (const auto& [name, content] : small_files_) write_file(fs::path(destination) / name, content);
   write_safetensors(destination + "/model.safetensors", tensors, {{"format", "pt"}});
 }

@@ -29,8 +29,8 @@ class ModelFolder {
  private:
   std::string path_, weights_;
   Gpt2Config config_;
-  std::map<std::string, std::string>
-      small_files_;  // read at the start, since training may outlast the folder
+  // The configuration and the tokenizer, read at the start, since training may outlast the folder.
+  std::map<std::string, std::string> small_files_;
 };
 
 }  // namespace ringlet

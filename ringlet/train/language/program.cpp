@@ -24,8 +24,7 @@ void print_lines(std::FILE* stream, const Report& report) {
   std::fflush(stream);
 }
 
-// --init is a whole model, or a file of weights for the model that --model names or that lies beside the
-// file.
+// --init is a whole model, or only weights. Then --model names the rest, or it lies beside the weights.
 ModelFolder open_model(const LanguageSettings& settings) {
   const std::string& init = settings.training.init;
   std::error_code error;
@@ -56,8 +55,9 @@ Corpus read_corpus(const LanguageSettings& settings, const Gpt2Config& config, T
         settings.column ? ColumnRequest{path, *settings.column, true} : ColumnRequest{path};
     return path.empty() ? TokenRows() : read_token_rows(request, tokenizer, limits, report);
   };
-  if (settings.val_data.empty())
+  if (settings.val_data.empty()) {
     return split_rows(read(settings.data), settings.val_fraction, settings.split_seed);
+  }
 
   Corpus corpus{read(settings.data), read(settings.val_data)};
   TokenRows unseen = rows_without(corpus.train, corpus.held_out);
@@ -109,8 +109,9 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
   if (settings.training.eval_only && corpus.held_out.empty()) {
     fail<InputError>("no row is held out for --eval; give --val-data, or a higher --val-fraction");
   }
-  if (!settings.training.eval_only && corpus.train.empty())
+  if (!settings.training.eval_only && corpus.train.empty()) {
     fail<InputError>("--val-fraction 1 leaves no row to train on");
+  }
 
   Gpt2Config config = folder.config();
   if (settings.dropout) {

@@ -16,7 +16,7 @@ class Console {
   // Whether writing would wait, as for a paused terminal or a pager.
   static bool is_blocked();
   void line(const std::string& text);
-  // Draws "before [=====>    ] after" over the last bar. Only for a terminal.
+  // Draws "before [=====     ] after" over the last bar. Only for a terminal.
   void bar(const std::string& before, double fraction, const std::string& after);
 
  private:

@@ -21,7 +21,7 @@ int64_t whole_lines_within(const std::string& path, int64_t bytes) {
   return static_cast<int64_t>(InputFile(path).head(bytes).rfind('\n') + 1);
 }
 
-// The last line of a run that has already ended after `bytes`.
+// The `done` event that follows the first `bytes`, if the run had ended there.
 std::string closing_line(const std::string& path, int64_t bytes) {
   if (bytes == 0 || !std::filesystem::exists(path)) return "";
   const std::string log = InputFile(path).head(bytes + 1000);
@@ -37,12 +37,14 @@ int64_t first_point(const TaskTraits& traits, const Progress& start) {
 }  // namespace
 
 std::string describe_score(const Score& score, const TaskTraits& traits) {
-  if (!traits.classifies)
+  if (!traits.classifies) {
     return fmt::format("Held-out loss: {:.4f} over {} tokens", score.loss(), score.total);
+  }
   std::string text =
       fmt::format("Test set: Accuracy: {}/{} ({:.2f}%)", score.correct, score.total, 100 * score.accuracy());
-  if (traits.shows_top5)
+  if (traits.shows_top5) {
     text += fmt::format(", top-5 {:.2f}%, loss {:.4f}", 100 * score.accuracy_top5(), score.loss());
+  }
   return text;
 }
 

@@ -16,6 +16,7 @@ constexpr size_t kTraceBytesPerRank = size_t{8} << 20;
 
 const char* name_of(Phase phase) { return kPhaseNames[static_cast<int>(phase)]; }
 
+// For an initializer list, in which the barrier must come before the Profiler starts its clock.
 World& after_barrier(World& world) {
   world.group().barrier();
   return world;
@@ -52,9 +53,13 @@ void StepProfile::add_step() {
 std::string StepProfile::table() const {
   double data = 0, compute = 0, communication = 0;
   for (const auto& [key, total] : totals_) {
-    (key.first == Phase::data            ? data
-     : key.first == Phase::communication ? communication
-                                         : compute) += total.seconds;
+    if (key.first == Phase::data) {
+      data += total.seconds;
+    } else if (key.first == Phase::communication) {
+      communication += total.seconds;
+    } else {
+      compute += total.seconds;
+    }
   }
   const auto steps = static_cast<double>(std::max<int64_t>(steps_, 1));
   const double all = std::max(data + compute + communication, 1e-12);
@@ -78,8 +83,9 @@ std::string StepProfile::table() const {
 
 std::string StepProfile::trace() {
   std::string events;
-  for (const std::string& of_rank : world_.all_gather(trace_events_))
+  for (const std::string& of_rank : world_.all_gather(trace_events_)) {
     events += (events.empty() ? "" : ",\n") + of_rank;
+  }
   return "{\"traceEvents\":[\n" + events + "\n]}\n";
 }
 

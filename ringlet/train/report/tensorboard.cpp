@@ -54,8 +54,9 @@ std::string new_event_file(const std::string& folder) {
   auto stamp = static_cast<long long>(seconds_since_1970());
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(kPrefix))
+    if (name.starts_with(kPrefix)) {
       stamp = std::max(stamp, std::strtoll(name.c_str() + kPrefix.size(), nullptr, 10) + 1);
+    }
   }
   return fmt::format("{}/{}{}.ringlet", folder, kPrefix, stamp);
 }

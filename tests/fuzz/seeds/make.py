@@ -9,7 +9,7 @@ from safetensors.torch import save_file
 HERE = Path(__file__).parent
 
 
-def tensors():
+def tensors() -> dict[str, torch.Tensor]:
     numbers = torch.arange(12.0)
     return {
         "dense": numbers.view(3, 4),
@@ -20,7 +20,7 @@ def tensors():
     }
 
 
-def main():
+def main() -> None:
     checkpoint = {"epoch": 2**40, "lr": 0.1, "notes": [None, True, b"x", {1}], "state_dict": tensors()}
     # With checksums, nearly every mutation would be caught before the pickle is read.
     torch.serialization.set_crc32_options(False)
