@@ -4,6 +4,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/data/download/download.hpp>
+#include <ringlet/data/readers/idx_files.hpp>
 #include <ringlet/data/readers/readers.hpp>
 
 namespace ringlet {
@@ -57,8 +58,7 @@ DataSplits load_mnist(const std::string& path, const ReadOptions& options) {
   DataSplits data = fashion ? load_images(*fashion, options) : generate_digits();
   data.notices.push_back(fmt::format(
       "MNIST is not in datasets/, data/, this folder, ../data/, ~/datasets/, ~/data/ or {}, so this run uses "
-      "{}. "
-      "To get MNIST, add --download, or name its folder with --data.",
+      "{}. To get MNIST, add --download, or name its folder with --data.",
       cache_folder().string(),
       fashion ? "Fashion-MNIST: pictures of clothes, which are harder than digits" : "generated digits"));
   return data;

@@ -3,6 +3,7 @@
 #pragma once
 
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
@@ -25,7 +26,7 @@ class IdxArray {
   Bytes content_;
   uint8_t type_ = 0;
   std::vector<int64_t> sizes_;
-  int64_t count_ = 1;
+  int64_t count_ = 0;
   uint8_t* elements_ = nullptr;
 };
 

@@ -9,10 +9,8 @@
 
 namespace ringlet {
 
-// `path` is a folder, one file of the set, or the start of their names, as in `gzip/emnist-letters`.
+// `path` is whatever `find_idx_set` takes.
 std::optional<DataSplits> read_idx_set(const Path& path);
-// Whether `folder` itself has both halves of an IDX set whose names have no prefix, as MNIST's have none.
-bool holds_plain_idx_set(const Path& folder);
 
 // `path` is a folder or the training file.
 std::optional<DataSplits> read_csv_set(const Path& path);
