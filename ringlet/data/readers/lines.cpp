@@ -4,25 +4,38 @@
 
 #include <algorithm>
 #include <cctype>
+#include <utility>
 
 #include <ringlet/core/error.hpp>
 
 namespace ringlet {
 namespace {
 
-Bytes from_utf16(const Bytes& content, const std::string& path) {
-  Bytes converted(content.size / 2 * 3);
-  auto* from = reinterpret_cast<char*>(content.data());
-  auto* to = reinterpret_cast<char*>(converted.data());
-  size_t left = content.size, room = converted.size;
-  iconv_t converter = iconv_open("UTF-8", "UTF-16");
-  if (converter != reinterpret_cast<iconv_t>(-1)) {
-    iconv(converter, &from, &left, &to, &room);
-    iconv_close(converter);
+using namespace std::string_view_literals;
+
+// UTF-32LE's mark begins with UTF-16LE's, so it comes first.
+constexpr std::pair<std::string_view, const char*> kByteOrderMarks[] = {{"\xFF\xFE\0\0"sv, "UTF-32LE"},
+                                                                        {"\0\0\xFE\xFF"sv, "UTF-32BE"},
+                                                                        {"\xFF\xFE"sv, "UTF-16LE"},
+                                                                        {"\xFE\xFF"sv, "UTF-16BE"}};
+constexpr std::string_view kUtf8Mark = "\xEF\xBB\xBF";
+
+Bytes convert_to_utf8(const Bytes& content, const char* encoding, const std::string& path) {
+  Bytes text(2 * content.size);
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (converter == reinterpret_cast<iconv_t>(-1)) {
+    fail<InputError>("{} is {}, which this system cannot convert; save it as UTF-8", path, encoding);
   }
-  if (left > 0) fail<InputError>("{} begins as UTF-16 but cannot be read as that; save it as UTF-8", path);
-  converted.size -= room;
-  return converted;
+  auto* from = reinterpret_cast<char*>(content.data());
+  auto* to = reinterpret_cast<char*>(text.data());
+  size_t unread = content.size, unwritten = text.size;
+  iconv(converter, &from, &unread, &to, &unwritten);
+  iconv_close(converter);
+  text.size -= unwritten;
+  if (unread > 0) {
+    fail<InputError>("{}, line {}: this is not valid {}", path, line_at(text.text(), text.size), encoding);
+  }
+  return text;
 }
 
 }  // namespace
@@ -46,13 +59,24 @@ std::string_view trimmed(std::string_view text) {
   return text;
 }
 
-Lines::Lines(const std::string& path) : content_(read_content(path)) {
-  constexpr std::string_view kUtf8Mark = "\xef\xbb\xbf";
-  if (content_.text().starts_with("\xff\xfe") || content_.text().starts_with("\xfe\xff")) {
-    content_ = from_utf16(content_, path);
+Bytes read_as_utf8(const std::string& path) {
+  Bytes content = read_content(path);
+  for (const auto& [mark, encoding] : kByteOrderMarks) {
+    if (content.text().starts_with(mark)) content = convert_to_utf8(content, encoding, path);
   }
-  rest_ = content_.text();
-  if (rest_.starts_with(kUtf8Mark)) rest_.remove_prefix(kUtf8Mark.size());
+  while (content.text().starts_with(kUtf8Mark)) {
+    content.memory = {content.memory, content.data() + kUtf8Mark.size()};
+    content.size -= kUtf8Mark.size();
+  }
+  return content;
+}
+
+int64_t line_at(std::string_view text, size_t offset) {
+  const std::string_view before = text.substr(0, offset);
+  return 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+}
+
+Lines::Lines(const std::string& path) : content_(read_as_utf8(path)), rest_(content_.text()) {
   if (rest_.find('\n') == std::string_view::npos) line_end_ = '\r';
 }
 

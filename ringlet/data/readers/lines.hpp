@@ -14,7 +14,13 @@ std::string lower_case(std::string_view text);
 // Without the blanks and quotes around it.
 std::string_view trimmed(std::string_view text);
 
-// A file's lines, in UTF-8. The file may be gzip data, may be UTF-16, and may end its lines in any way.
+// As `read_content`, but without a byte-order mark, and converted if the mark is UTF-16's or UTF-32's.
+Bytes read_as_utf8(const std::string& path);
+
+// The number of the line, from 1, that holds the byte at `offset`.
+int64_t line_at(std::string_view text, size_t offset);
+
+// The lines of what `read_as_utf8` gives. They may end with LF, CRLF or CR. A copy can look ahead cheaply.
 class Lines {
  public:
   explicit Lines(const std::string& path);

@@ -54,15 +54,15 @@ TokenRows read_token_rows(const ColumnRequest& request, Tokenizer& tokenizer, co
       fmt::format("dropped {} blank", blank) +
       (limits.max_words > 0 ? fmt::format(" and {} over --max-words {}", wordy, limits.max_words) : "");
   if (rows.empty()) fail<InputError>("{} has no usable row: {}", request.path, dropped);
-  for (const std::string& notice : column.notices)
+  for (const std::string& notice : column.notices) {
     report.push_back(fmt::format("{}: {}", request.path, notice));
+  }
   report.push_back(fmt::format("{}: kept {} rows; {}; cut {} to --max-length {}", request.path, rows.size(),
                                dropped, cut, limits.max_length));
   return rows;
 }
 
-// Rows are held out in the order of their hashes. So equal rows go together, and the file's order is no
-// matter.
+// Rows are held out in the order of their hashes, so equal rows go together wherever they stand in the file.
 Corpus split_rows(TokenRows rows, double fraction, uint64_t seed) {
   std::map<uint64_t, int64_t> copies;
   for (const TokenRow& row : rows) ++copies[hash_of(row, seed)];
@@ -70,6 +70,7 @@ Corpus split_rows(TokenRows rows, double fraction, uint64_t seed) {
   const int64_t total = std::ssize(rows);
   const int64_t wanted =
       fraction > 0 ? std::max<int64_t>(std::llround(fraction * static_cast<double>(total)), 1) : 0;
+  const int64_t most = fraction < 1 ? std::min(wanted, total - 1) : total;
   std::set<uint64_t> held_out;
   int64_t count = 0;
   const auto hold_out = [&](uint64_t hash) {
@@ -77,7 +78,7 @@ Corpus split_rows(TokenRows rows, double fraction, uint64_t seed) {
     count += copies.at(hash);
   };
   for (const auto& [hash, rows_alike] : copies) {
-    if (count + rows_alike <= (fraction < 1 ? std::min(wanted, total - 1) : total)) hold_out(hash);
+    if (count + rows_alike <= most) hold_out(hash);
   }
   // Where every prompt has more copies than are wanted, the rarest is held out.
   if (wanted > 0 && count == 0 && copies.size() > 1) {

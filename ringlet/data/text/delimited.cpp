@@ -2,6 +2,7 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/data/readers/lines.hpp>
 #include <ringlet/data/text/tables.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
@@ -34,8 +35,7 @@ class RowReader {
   Cells next() {
     Cells cells = {cell()};
     while (take(dialect_.delimiter)) {
-      while (dialect_.pads_cells && take(' ')) {
-      }
+      if (dialect_.pads_cells) offset_ = std::min(text_.find_first_not_of(' ', offset_), text_.size());
       cells.push_back(cell());
     }
     take('\r');
@@ -86,33 +86,40 @@ struct Header {
 
 bool is_blank(const std::string& cell) { return count_words(cell) == 0; }
 
-// The first row that names the column, split by the delimiter that gives most cells. Failing that, the
-// widest.
+// The row at `start`, split by the delimiter that finds the column, or else by the one that gives most cells.
+Header row_as_header(std::string_view text, size_t start, const ColumnRequest& request) {
+  const std::string_view line = text.substr(start, text.find_first_of("\r\n", start) - start);
+  const auto merit = [](const Header& of) { return std::pair(of.column.has_value(), of.names.size()); };
+  Header best;
+  for (const char delimiter : {',', '\t', ';', '|'}) {
+    const bool pads_cells = delimiter != '\t' && line.find(std::string{delimiter, ' '}) != line.npos;
+    const Dialect dialect{.delimiter = delimiter, .pads_cells = pads_cells};
+    RowReader reader(text, start, dialect);
+    try {
+      Header header{reader.next(), {}, dialect, reader.offset()};
+      header.column = find_column(header.names, request);
+      if (merit(header) > merit(best)) best = std::move(header);
+    } catch (const BadQuote&) {
+      continue;  // not with this delimiter
+    }
+  }
+  return best;
+}
+
+// The first row that names the column. Failing that, the first that is not blank, for the error to list.
 Header find_header(std::string_view text, const ColumnRequest& request, int most_rows_above) {
-  Header widest;
+  Header first;
   int rows_above = 0;
   for (size_t start = 0; start < text.size() && rows_above <= most_rows_above;) {
-    Header best;
-    for (const char delimiter : {',', '\t', ';', '|'}) {
-      const std::string_view line = text.substr(start, text.find_first_of("\r\n", start) - start);
-      const Dialect dialect{delimiter, true,
-                            delimiter != '\t' && line.find(std::string{delimiter, ' '}) != line.npos};
-      RowReader reader(text, start, dialect);
-      try {
-        Header header{reader.next(), {}, dialect, reader.offset(), rows_above};
-        header.column = find_column(header.names, request);
-        const auto merit = [](const Header& of) { return std::pair(of.column.has_value(), of.names.size()); };
-        if (merit(header) > merit(best)) best = std::move(header);
-      } catch (const BadQuote&) {
-        continue;  // not with this delimiter
-      }
-    }
-    if (best.column) return best;
-    rows_above += int{best.names.empty() || !std::ranges::all_of(best.names, is_blank)};
-    if (widest.names.empty() && !std::ranges::all_of(best.names, is_blank)) widest = best;
+    Header row = row_as_header(text, start, request);
+    row.rows_above = rows_above;
+    if (row.column) return row;
+    const bool unreadable = row.names.empty(), has_text = !std::ranges::all_of(row.names, is_blank);
+    rows_above += int{unreadable || has_text};
+    if (first.names.empty() && has_text) first = std::move(row);
     start = std::min(text.find_first_of("\r\n", start), text.size()) + 1;
   }
-  return widest;
+  return first;
 }
 
 TextColumn read_rows(std::string_view text, const Header& header, const std::string& path) {

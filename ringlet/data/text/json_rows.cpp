@@ -86,8 +86,10 @@ std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRe
   } catch (const Json::exception& error) {
     const std::string cause = repair_utf8(cause_of(error));
     if (is_array) fail<InputError>("{}: {}", request.path, cause);
+    // The parser saw one line alone, so the place in front of its message would mislead.
+    const size_t place_end = cause.find(": ");
     fail<InputError>("{}, line {} is not one JSON value: {}", request.path, number,
-                     cause.substr(cause.find(": ") == cause.npos ? 0 : cause.find(": ") + 2));
+                     place_end == cause.npos ? cause : cause.substr(place_end + 2));
   }
   return rows.finish();
 }

@@ -1,11 +1,11 @@
 #include <ringlet/data/text/tables.hpp>
 
 #include <algorithm>
-#include <cctype>
 #include <filesystem>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/data/readers/lines.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
 namespace ringlet {
@@ -15,8 +15,7 @@ namespace {
 std::string folded(std::string name) {
   name.erase(0, name.find_first_not_of(" \t"));
   name.erase(name.find_last_not_of(" \t") + 1);
-  std::ranges::transform(name, name.begin(), [](unsigned char c) { return std::tolower(c); });
-  return name;
+  return lower_case(name);
 }
 
 // Any bytes would pass for plain lines, so files that are something else are told apart first.
@@ -41,7 +40,7 @@ TextColumn read_text_column(const ColumnRequest& request) {
   if (head.starts_with("PAR1")) return read_parquet_column(request);
   refuse_other_content(head, request.path);
 
-  const std::string text = decode_text_file(read_file(request.path), request.path);
+  const std::string text = read_text_file(request.path);
   const std::string extension = folded(std::filesystem::path(request.path).extension());
   const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
   const bool named_table = extension == ".csv" || extension == ".tsv" || extension == ".tab";
@@ -49,8 +48,9 @@ TextColumn read_text_column(const ColumnRequest& request) {
   if (auto column = read_delimited_column(text, request, named_table || request.is_required)) {
     return *std::move(column);
   }
-  if (extension == ".parquet")
+  if (extension == ".parquet") {
     fail<InputError>("{} is not Parquet: it is {}", request.path, describe_content(head));
+  }
 
   const std::vector<std::string_view> lines = split_lines(text);
   TextColumn column{.rows = {lines.begin(), lines.end()}};
@@ -58,16 +58,6 @@ TextColumn read_text_column(const ColumnRequest& request) {
     column.notices.emplace_back("every line has a tab, and is read whole; for a table, name the --column");
   }
   return column;
-}
-
-std::vector<std::string_view> split_lines(std::string_view text) {
-  std::vector<std::string_view> lines;
-  while (!text.empty()) {
-    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
-    text.remove_prefix(lines.back().size());
-    text.remove_prefix(text.starts_with("\r\n") ? 2 : text.empty() ? 0 : 1);
-  }
-  return lines;
 }
 
 std::optional<size_t> find_column(const std::vector<std::string>& names, const ColumnRequest& request) {

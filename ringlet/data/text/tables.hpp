@@ -24,18 +24,15 @@ TextColumn read_text_column(const ColumnRequest& request);
 
 // ---- One function for each format
 TextColumn read_parquet_column(const ColumnRequest& request);
-// Empty if `text` does not begin as JSON Lines or as a JSON array.
+// Empty if `text` is blank, or need not be JSON and does not begin as JSON Lines or an array.
 std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRequest& request,
                                            bool must_be_json);
-// Empty if `text` has no header that names the column.
+// Empty if `text` need not be a table and has no header that names the column.
 std::optional<TextColumn> read_delimited_column(std::string_view text, const ColumnRequest& request,
                                                 bool must_be_table);
 
 // ---- What they share
-// Lines end with LF, CRLF or CR.
-std::vector<std::string_view> split_lines(std::string_view text);
-// The place of the column, in any letter case unless one is spelled exactly so. Throws if that leaves
-// several.
+// The column's place. Letter case counts only if a name is spelled exactly so. Throws if several fit.
 std::optional<size_t> find_column(const std::vector<std::string>& names, const ColumnRequest& request);
 [[noreturn]] void fail_without_column(const std::vector<std::string>& names, const ColumnRequest& request);
 

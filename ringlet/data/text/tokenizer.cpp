@@ -132,8 +132,9 @@ const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, 
 }
 
 void Tokenizer::encode_words(std::string_view text, std::vector<int32_t>& ids) {
-  if (adds_prefix_space_ && !text.empty() && text[0] != ' ')
+  if (adds_prefix_space_ && !text.empty() && text[0] != ' ') {
     return encode_words(" " + std::string(text), ids);
+  }
   for (size_t start = 0; start < text.size();) {
     const std::string_view word = word_pattern_.find(text, start).value();  // every character is in a word
     encode_word(word, ids);

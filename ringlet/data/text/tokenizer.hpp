@@ -1,8 +1,7 @@
 // GPT-2's byte-level byte-pair encoding (BPE).
 //
 // Added tokens, such as <|endoftext|>, are cut out of the text first. A pattern splits the rest into words.
-// Each word starts as one token for each byte, and neighbours then merge, in the order in which the merges
-// were learnt.
+// Each word starts as one token for each byte. Neighbours then merge, in the order that was learnt.
 #pragma once
 
 #include <array>
@@ -43,7 +42,7 @@ class Tokenizer {
  public:
   explicit Tokenizer(const Vocabulary& vocabulary);
 
-  // `text` must be valid UTF-8.
+  // Throws an InputError unless `text` is valid UTF-8.
   std::vector<int32_t> encode(std::string_view text);
   // Bytes that do not make a whole character become U+FFFD.
   std::string decode(std::span<const int32_t> ids) const;

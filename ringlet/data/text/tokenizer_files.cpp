@@ -4,7 +4,6 @@
 #include <limits>
 
 #include <ringlet/data/text/json_file.hpp>
-#include <ringlet/data/text/tables.hpp>
 #include <ringlet/data/text/tokenizer.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
@@ -19,8 +18,9 @@ int32_t id_from(const Json& id, const std::string& token) {
 }
 
 void read_ids(const Json& ids, Vocabulary& vocabulary) {
-  for (const auto& [token, id] : ids.get_ref<const Json::object_t&>())
+  for (const auto& [token, id] : ids.get_ref<const Json::object_t&>()) {
     vocabulary.ids[token] = id_from(id, token);
+  }
 }
 
 void add_merge(std::string_view both, Vocabulary& vocabulary) {
@@ -68,12 +68,13 @@ void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
       add_merge(merge.get<std::string>(), vocabulary);
     }
   }
-  for (const Json& token : member_or(file, "added_tokens", Json()))
+  for (const Json& token : member_or(file, "added_tokens", Json())) {
     add_token(token, token.at("id"), vocabulary);
+  }
 }
 
 void read_merges(const std::string& path, Vocabulary& vocabulary) {
-  const std::string text = decode_text_file(read_file(path), path);
+  const std::string text = read_text_file(path);
   try {
     if (text.empty()) fail<InputError>("it is empty");
     for (std::string_view line : split_lines(text)) {

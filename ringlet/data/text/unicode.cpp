@@ -1,12 +1,10 @@
 #include <ringlet/data/text/unicode.hpp>
 
-#include <iconv.h>
-
-#include <algorithm>
 #include <utility>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/data/readers/lines.hpp>
 
 namespace ringlet {
 namespace {
@@ -39,30 +37,15 @@ bool is_space(char32_t c) {
   return (c >= '\t' && c <= '\r') || (c >= 0x2000 && c <= 0x200A) || kOthers.find(c) != kOthers.npos;
 }
 
-std::string convert_to_utf8(std::string bytes, const char* encoding, const std::string& path) {
-  iconv_t converter = iconv_open("UTF-8", encoding);
-  if (converter == reinterpret_cast<iconv_t>(-1)) {
-    fail<InputError>("{} is {}, which this system cannot convert; save it as UTF-8", path, encoding);
-  }
-  std::string text(2 * bytes.size(), '\0');
-  char *from = bytes.data(), *to = text.data();
-  size_t unread = bytes.size(), unwritten = text.size();
-  iconv(converter, &from, &unread, &to, &unwritten);
-  iconv_close(converter);
-  text.resize(text.size() - unwritten);
-  if (unread > 0)
-    fail<InputError>("{}, line {}: this is not valid {}", path, line_at(text, text.size()), encoding);
-  return text;
-}
-
 }  // namespace
 
 void append_utf8(std::string& text, char32_t character) {
   constexpr char32_t kLeads[] = {0, 0xC0, 0xE0, 0xF0};
   const int tail = character < 0x80 ? 0 : character < 0x800 ? 1 : character < 0x10000 ? 2 : 3;
   text += static_cast<char>(kLeads[tail] | character >> 6 * tail);
-  for (int rest = tail - 1; rest >= 0; --rest)
+  for (int rest = tail - 1; rest >= 0; --rest) {
     text += static_cast<char>(0x80 | (character >> 6 * rest & 0x3F));
+  }
 }
 
 size_t find_invalid_utf8(std::string_view bytes) {
@@ -82,17 +65,8 @@ std::string repair_utf8(std::string_view bytes) {
   return text;
 }
 
-std::string decode_text_file(std::string bytes, const std::string& path) {
-  using namespace std::string_view_literals;
-  constexpr std::pair<std::string_view, const char*> kMarks[] = {{"\xFF\xFE\0\0"sv, "UTF-32LE"},
-                                                                 {"\0\0\xFE\xFF"sv, "UTF-32BE"},
-                                                                 {"\xFF\xFE"sv, "UTF-16LE"},
-                                                                 {"\xFE\xFF"sv, "UTF-16BE"}};
-  const auto* mark = std::ranges::find_if(kMarks, [&](const auto& m) { return bytes.starts_with(m.first); });
-  std::string text = std::move(bytes);
-  if (mark != std::end(kMarks)) text = convert_to_utf8(std::move(text), mark->second, path);
-  while (text.starts_with("\uFEFF")) text.erase(0, 3);
-
+std::string read_text_file(const std::string& path) {
+  std::string text(read_as_utf8(path).text());
   const std::string content = describe_content(text);
   if (const size_t zero = text.find('\0'); zero != text.npos) {
     fail<InputError>("{} is not text: it has a zero byte at offset {} and looks like {}", path, zero,
@@ -127,9 +101,14 @@ std::string_view without_trailing_space(std::string_view text) {
   return text.substr(0, end);
 }
 
-int64_t line_at(std::string_view text, size_t offset) {
-  const std::string_view before = text.substr(0, offset);
-  return 1 + std::max(std::ranges::count(before, '\n'), std::ranges::count(before, '\r'));
+std::vector<std::string_view> split_lines(std::string_view text) {
+  std::vector<std::string_view> lines;
+  while (!text.empty()) {
+    lines.push_back(text.substr(0, text.find_first_of("\r\n")));
+    text.remove_prefix(lines.back().size());
+    text.remove_prefix(text.starts_with("\r\n") ? 2 : text.empty() ? 0 : 1);
+  }
+  return lines;
 }
 
 }  // namespace ringlet

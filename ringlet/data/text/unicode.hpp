@@ -4,6 +4,7 @@
 #include <cstdint>
 #include <string>
 #include <string_view>
+#include <vector>
 
 namespace ringlet {
 
@@ -14,16 +15,15 @@ size_t find_invalid_utf8(std::string_view bytes);
 // With U+FFFD in place of each broken character.
 std::string repair_utf8(std::string_view bytes);
 
-// A text file's bytes as UTF-8 without a byte-order mark. It takes UTF-8, and UTF-16 or UTF-32 with such a
-// mark.
-std::string decode_text_file(std::string bytes, const std::string& path);
+// As `read_as_utf8`, but what is not valid text is an InputError that says where.
+std::string read_text_file(const std::string& path);
 
 // Words lie between runs of Unicode's white space. A blank text has none.
 int64_t count_words(std::string_view text);
 std::string_view without_leading_space(std::string_view text);
 std::string_view without_trailing_space(std::string_view text);
 
-// The number of the line, from 1, that holds the byte at `offset`.
-int64_t line_at(std::string_view text, size_t offset);
+// Lines end with LF, CRLF or CR.
+std::vector<std::string_view> split_lines(std::string_view text);
 
 }  // namespace ringlet
