@@ -2,7 +2,7 @@ find_library(RINGLET_DEFLATE deflate REQUIRED)
 
 ringlet_library(data SOURCES *.cpp readers/*.cpp LINK ringlet_core)
 target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE})
-# At -O2 the compiler would not vectorize its loops.
+# At -O2 the compiler would not vectorize the loops of resizing.
 set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 
 if(RINGLET_IMAGES)

@@ -26,8 +26,9 @@ size_t size_limit() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysc
 // Gzip data ends with its unpacked size. That is a hint only: the file may be cut, or be several joined.
 size_t stated_size(const Bytes& packed) {
   uint32_t size = 0;
-  if (packed.size >= sizeof(size))
+  if (packed.size >= sizeof(size)) {
     std::memcpy(&size, packed.data() + packed.size - sizeof(size), sizeof(size));
+  }
   return std::min<size_t>(size, packed.size * kHighestDeflateRatio);
 }
 

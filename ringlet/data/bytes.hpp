@@ -20,8 +20,7 @@ struct Bytes {
   size_t size;
 };
 
-// A file's content, decompressed if it is gzip data, whatever its name. It may fill half the machine's
-// memory.
+// A file's content, unpacked if it is gzip data, whatever its name. The limit is half the machine's memory.
 Bytes read_content(const std::string& path);
 
 // The CRC-32 of what went into `so_far`, followed by these bytes.

@@ -28,9 +28,9 @@ struct DataSplits {
   Dataset train, test;
   std::vector<std::string> classes;  // by label
   bool mixed_sizes = false;          // if so, `preprocessing` has a typical one
-  bool is_cifar = false;
-  std::string origin;       // where it was found
-  std::string fingerprint;  // of the training data, and the same wherever that lies
+  bool is_cifar = false;             // which has a mean and a deviation of its own
+  std::string origin;                // where it was found
+  std::string fingerprint;           // of the training data, and the same wherever that lies
   // For the user: what was changed in the data, and what else is worth knowing.
   std::vector<std::string> corrections, notices;
 };

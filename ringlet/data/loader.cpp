@@ -1,6 +1,5 @@
-// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads straight from
-// the data set if that needs no other change and fits on the device, and else from what the Prefetcher has
-// prepared.
+// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads the data set
+// itself if that needs no other change and fits on the device, and else what the Prefetcher has prepared.
 #include <ringlet/data/loader.hpp>
 
 #include <algorithm>
@@ -72,6 +71,7 @@ struct Loader::State {
     });
   }
 
+  // Lets the kernel gather from the data set itself, if it can.
   bool place_whole_set() {
     const auto* packed = dynamic_cast<const PackedImages*>(data.images.get());
     if (packed == nullptr || data.samples.empty() || !data.preprocessing.fits(packed->size)) return false;

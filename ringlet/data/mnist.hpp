@@ -5,7 +5,7 @@
 
 namespace ringlet {
 
-// Puts MNIST's four files into `folder`, or into the user's cache if that is empty, unless `load_mnist` would
+// Puts MNIST's four files into `folder`, or without one into the user's cache, unless `load_mnist` would
 // find them anyway. `mirror` replaces the usual address. Several processes may call it at once.
 void download_mnist(const std::string& folder, const std::string& mirror = "");
 

@@ -27,7 +27,7 @@ HostBatch Prefetcher::pop() {
   std::unique_lock lock(mutex_);
   Job& oldest = jobs_.front();
   while (oldest.has_rows_left()) render_row(oldest, lock);
-  job_rested_.wait(lock, [&] { return oldest.finished == oldest.started; });
+  job_idle_.wait(lock, [&] { return oldest.finished == oldest.started; });
   Job done = std::move(oldest);
   jobs_.pop_front();
   if (done.error) std::rethrow_exception(done.error);
@@ -36,8 +36,9 @@ HostBatch Prefetcher::pop() {
 
 void Prefetcher::clear() {
   std::unique_lock lock(mutex_);
+  // No more rows may start, and those under way still write into their jobs.
   for (Job& job : jobs_) job.batch.picks.resize(job.started);
-  for (const Job& job : jobs_) job_rested_.wait(lock, [&] { return job.finished == job.started; });
+  for (const Job& job : jobs_) job_idle_.wait(lock, [&] { return job.finished == job.started; });
   jobs_.clear();
 }
 
@@ -65,7 +66,7 @@ void Prefetcher::render_row(Job& job, std::unique_lock<std::mutex>& lock) {
   }
   lock.lock();
   if (!job.error) job.error = error;
-  if (++job.finished == job.started) job_rested_.notify_all();
+  if (++job.finished == job.started) job_idle_.notify_all();
 }
 
 }  // namespace ringlet

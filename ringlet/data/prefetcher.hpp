@@ -51,10 +51,10 @@ class Prefetcher {
   int64_t image_bytes_;
   Render render_;
   std::mutex mutex_;
-  std::condition_variable work_arrived_, job_rested_;
+  std::condition_variable work_arrived_, job_idle_;
   std::deque<Job> jobs_;
   bool stopping_ = false;
-  std::vector<std::jthread> threads_;
+  std::vector<std::jthread> threads_;  // last, so that they end first
 };
 
 }  // namespace ringlet

@@ -1,5 +1,4 @@
-// Rows are filtered first and rounded to bytes, then columns. Pillow's order and fixed point decide the last
-// bit.
+// Rows are filtered and rounded to bytes, then columns. That order and Pillow's fixed point fix the last bit.
 #include <ringlet/data/resize.hpp>
 
 #include <algorithm>

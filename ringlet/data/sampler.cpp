@@ -13,8 +13,9 @@ namespace ringlet {
 Sampler::Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerOptions& options)
     : sample_count_(sample_count), rank_(group.rank()), ranks_(group.size()), options_(options) {
   constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
-  if (sample_count > kMost)
+  if (sample_count > kMost) {
     fail<InputError>("a data set holds at most {} samples, not {}", kMost, sample_count);
+  }
   if (options.batch_size < 1 || options.grad_accum < 1 ||
       options.batch_size > kMost / options.grad_accum / ranks_) {
     fail<InputError>("{} ranks × batch size {} × {} accumulated batches must be between 1 and {}", ranks_,

@@ -119,8 +119,9 @@ TEST_CASE_FIXTURE(OnCpu, "a worker's error comes out with its batch") {
 
 TEST_CASE("holding out takes the same share of each class, and never a class's only image") {
   DataSplits data{.classes = {"one", "two", "many"}};
-  for (int32_t index = 0; index < 103; ++index)
+  for (int32_t index = 0; index < 103; ++index) {
     data.train.samples.push_back({index, std::min((index + 1) / 2, 2)});
+  }
   hold_out(data, 0.2);
   std::vector<int> held(3);
   std::set<int32_t> images;

@@ -5,9 +5,9 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/tensor_state.hpp>
-#include <ringlet/cpu/backend.hpp>
 #include <ringlet/train/language/generate.hpp>
 #include <ringlet/train/language/language_task.hpp>
+#include <tests/support/on_cpu.hpp>
 
 namespace ringlet {
 namespace {
@@ -30,9 +30,7 @@ int depth_of_model(int blocks, int first_trainable) {
   return recorded_depth(model.states(tokens_of(rows)));
 }
 
-TEST_CASE("frozen blocks leave nothing for the backward pass") {
-  const std::unique_ptr<Backend> device = cpu::make_backend({});
-  const BackendScope scope(*device);
+TEST_CASE_FIXTURE(OnCpu, "frozen blocks leave nothing for the backward pass") {
   CHECK(depth_of_model(4, 4) == 1);
   CHECK(depth_of_model(4, 3) == depth_of_model(1, 0));
   CHECK(depth_of_model(4, 2) > depth_of_model(4, 3));
@@ -44,8 +42,9 @@ TEST_CASE("tokens are drawn as often as the temperature, top-k and top-p say") {
     constexpr int kDraws = 4000;
     Random random({5});
     std::vector<double> shares(logits.size());
-    for (int draw = 0; draw < kDraws; ++draw)
+    for (int draw = 0; draw < kDraws; ++draw) {
       shares.at(choose_token(logits, sampling, random)) += 1.0 / kDraws;
+    }
     for (size_t id = 0; id < shares.size(); ++id) {
       const double deviation = std::sqrt(expected[id] * (1 - expected[id]) / kDraws);
       CHECK(std::abs(shares[id] - expected[id]) <= 4 * deviation + 1e-9);

@@ -26,11 +26,11 @@ T field(std::string_view content, size_t offset) {
 
 // stb would fill the rest of a cut file with black.
 bool is_whole(std::string_view content, const ImageSize& size) {
-  const bool old_header = field<uint32_t>(content, 14) == 12;
-  const int64_t row_bits = int64_t{size.width} * field<uint16_t>(content, old_header ? 24 : 28);
+  const auto first_pixel = field<uint32_t>(content, 10), header_size = field<uint32_t>(content, 14);
+  const auto pixel_bits = field<uint16_t>(content, header_size == 12 ? 24 : 28);  // 12 is OS/2's header
+  const int64_t row_bits = int64_t{size.width} * pixel_bits;
   const int64_t padded_row = (row_bits + 31) / 32 * 4;
-  return std::ssize(content) >=
-         field<uint32_t>(content, 10) + (size.height - 1) * padded_row + (row_bits + 7) / 8;
+  return std::ssize(content) >= first_pixel + (size.height - 1) * padded_row + (row_bits + 7) / 8;
 }
 
 }  // namespace

@@ -4,6 +4,7 @@
 
 #include <string_view>
 
+#include <ringlet/core/error.hpp>
 #include <ringlet/data/image.hpp>
 
 namespace ringlet {
@@ -17,6 +18,15 @@ Image decode_png(std::string_view content, Decode what);
 Image decode_webp(std::string_view content, Decode what);
 
 // Checks the size that a header states, and then makes room for the pixels if they are wanted.
-Image make_canvas(int channels, int64_t height, int64_t width, Decode what);
+inline Image make_canvas(int channels, int64_t height, int64_t width, Decode what) {
+  constexpr int64_t kMostPixels = int64_t{1} << 27;
+  if (height < 1 || width < 1 || height > kMostPixels / width) {
+    fail<InputError>("it has {}×{} pixels, and the limit is {}", width, height, kMostPixels);
+  }
+  Image image;
+  image.size = {channels, static_cast<int>(height), static_cast<int>(width)};
+  if (what == Decode::pixels) image.pixels.resize(image.size.bytes());
+  return image;
+}
 
 }  // namespace ringlet

@@ -26,8 +26,9 @@ void on_warning(j_common_ptr jpeg, int /*level*/) {
 // The inks are stored inverted, as Adobe's programs write them: 255 is none.
 void cmyk_to_rgb(const uint8_t* inks, int width, uint8_t* rgb) {
   for (int x = 0; x < width; ++x, inks += 4) {
-    for (int channel = 0; channel < 3; ++channel)
+    for (int channel = 0; channel < 3; ++channel) {
       *rgb++ = inks[3] - ((255 - inks[channel]) * inks[3] + 127) / 255;
+    }
   }
 }
 

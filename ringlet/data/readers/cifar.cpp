@@ -58,8 +58,9 @@ std::optional<Table> read_batches(const Path& folder, std::string_view start) {
 
 std::optional<DataSplits> read_cifar(const Path& path) {
   Path folder = path;
-  if (is_batch(path.filename(), "data_batch_") || is_batch(path.filename(), "test_batch"))
+  if (is_batch(path.filename(), "data_batch_") || is_batch(path.filename(), "test_batch")) {
     folder = folder_of(path);
+  }
   if (is_folder(folder / "cifar-10-batches-bin")) folder /= "cifar-10-batches-bin";
   const std::optional<Table> train = read_batches(folder, "data_batch_");
   const std::optional<Table> test = read_batches(folder, "test_batch");

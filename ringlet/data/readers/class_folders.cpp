@@ -7,6 +7,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/data/bytes.hpp>
 #include <ringlet/data/readers/lines.hpp>
 #include <ringlet/data/readers/pictures.hpp>
 #include <ringlet/data/readers/readers.hpp>
@@ -80,7 +81,7 @@ std::pair<std::string, std::string> file_and_class(std::string_view line) {
 ByClass list_annotated(const Path& annotations, const std::vector<std::string>& pictures,
                        const ByClass& known) {
   std::map<std::string, std::string> class_of;
-  for (const std::string& picture : pictures) class_of[Path(picture).filename()];
+  for (const std::string& picture : pictures) class_of.emplace(Path(picture).filename(), "");
   Lines lines(annotations);
   if (const std::string kind = describe_content(lines.rest()); kind != "text") {
     fail<InputError>("{} is not a list of pictures and classes: it is {}", annotations.string(), kind);
@@ -131,6 +132,20 @@ ByClass list_test_set(const Path& root, const ByClass& known, std::vector<std::s
   return {};
 }
 
+// Of the names and the sizes, since a streamed set is not read before training.
+std::string fingerprint_of(const ByClass& classes) {
+  uint32_t sum = 0;
+  for (const auto& [name, pictures] : classes) {
+    for (const std::string& picture : pictures) {
+      std::error_code ignored;
+      const std::string entry = fmt::format("{}/{}/{}", name, Path(picture).filename().string(),
+                                            std::filesystem::file_size(picture, ignored));
+      sum = checksum(entry.data(), entry.size(), sum);
+    }
+  }
+  return fmt::format("{:08x}", sum);
+}
+
 }  // namespace
 
 std::optional<DataSplits> read_class_folders(const Path& folder, const ReadOptions& options) {
@@ -153,7 +168,6 @@ std::optional<DataSplits> read_class_folders(const Path& folder, const ReadOptio
   }
 
   std::vector<std::string> paths;
-  uint32_t names = 0;
   for (const auto& [set, classes] : {std::pair(&data.train, &train), std::pair(&data.test, &test)}) {
     for (const auto& [name, pictures] : *classes) {
       const auto label =
@@ -161,15 +175,10 @@ std::optional<DataSplits> read_class_folders(const Path& folder, const ReadOptio
       for (const std::string& picture : pictures) {
         set->samples.push_back({static_cast<int32_t>(paths.size()), label});
         paths.push_back(picture);
-        if (set != &data.train) continue;
-        std::error_code ignored;
-        const std::string entry = fmt::format("{}/{}/{}", name, Path(picture).filename().string(),
-                                              std::filesystem::file_size(picture, ignored));
-        names = checksum(entry.data(), entry.size(), names);
       }
     }
   }
-  data.fingerprint = fmt::format("{:08x}", names);
+  data.fingerprint = fingerprint_of(train);
 
   const Pictures pictures = open_pictures(std::move(paths), options);
   for (Dataset* set : {&data.train, &data.test}) {

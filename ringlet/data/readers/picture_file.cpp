@@ -11,7 +11,6 @@
 namespace ringlet {
 namespace {
 
-constexpr int64_t kMostPixels = int64_t{1} << 27;
 constexpr uint64_t kLargestFile = uint64_t{1} << 30;
 constexpr uint64_t kUsualHeader = 4096;
 
@@ -32,8 +31,9 @@ Image decode(const InputFile& file, uint64_t bytes, Decode what) {
     if (bytes > kLargestFile) fail<InputError>("it is larger than {} MiB", kLargestFile >> 20);
     const std::string content = file.head(bytes);
     const Decoder decoder = decoder_for(content);
-    if (decoder == nullptr)
+    if (decoder == nullptr) {
       fail<InputError>("it is {}, not a JPEG, PNG, BMP or WebP", describe_content(content));
+    }
     return decoder(content, what);
   } catch (const InputError& error) {
     fail<InputError>("cannot read the picture {}: {}", file.path(), error.what());
@@ -52,16 +52,6 @@ void collect(const Path& folder, std::set<Path>& seen, std::vector<std::string>&
 }
 
 }  // namespace
-
-Image make_canvas(int channels, int64_t height, int64_t width, Decode what) {
-  if (height < 1 || width < 1 || height > kMostPixels / width) {
-    fail<InputError>("it has {}×{} pixels, and the limit is {}", width, height, kMostPixels);
-  }
-  Image image;
-  image.size = {channels, static_cast<int>(height), static_cast<int>(width)};
-  if (what == Decode::pixels) image.pixels.resize(image.size.bytes());
-  return image;
-}
 
 bool is_picture(const Path& file) {
   constexpr std::string_view kEndings[] = {".jpg", ".jpeg", ".png", ".bmp", ".webp", ".gif",

@@ -27,7 +27,7 @@ struct DecodedImages : Images {
   std::vector<Image> images;
 };
 
-// Passes over all files that have not failed yet, on several threads.
+// Works through the files on several threads, and remembers those that fail, to leave them out next time.
 class Inspection {
  public:
   Inspection(size_t count, const ReadOptions& options) : failed(count), options_(options) {}
@@ -46,8 +46,9 @@ class Inspection {
       }
     };
     std::vector<std::future<void>> threads;
-    for (int thread = 1; thread < options_.threads; ++thread)
+    for (int thread = 1; thread < options_.threads; ++thread) {
       threads.push_back(std::async(std::launch::async, run));
+    }
     run();
     for (std::future<void>& thread : threads) thread.get();
 
@@ -56,6 +57,17 @@ class Inspection {
     if (!errors.empty() && !options_.skip_unreadable) {
       fail<InputError>("{}. --skip-unreadable passes over such files", errors.begin()->second);
     }
+  }
+
+  std::string describe_errors() const {
+    constexpr size_t kMostNamed = 10;
+    std::string notice = fmt::format("Skipped {} unreadable of {} pictures:", errors.size(), failed.size());
+    size_t named = 0;
+    for (const auto& [index, error] : errors) {
+      if (++named <= kMostNamed) notice += "\n  " + error;
+    }
+    if (named > kMostNamed) notice += fmt::format("\n  and {} more", named - kMostNamed);
+    return notice;
   }
 
   std::vector<bool> failed;
@@ -69,13 +81,15 @@ class Inspection {
 void choose_size(const std::vector<ImageSize>& sizes, const std::vector<bool>& failed, Pictures& pictures) {
   constexpr int kLargestDefaultSide = 224;
   std::vector<int> shorter_sides;
-  ImageSize& chosen = pictures.size = {};
+  ImageSize& chosen = pictures.size;
+  chosen = {};
   pictures.mixed_sizes = false;
   for (size_t index = 0; index < sizes.size(); ++index) {
     if (failed[index]) continue;
     const auto [channels, height, width] = sizes[index];
-    if (!shorter_sides.empty() && (height != chosen.height || width != chosen.width))
+    if (!shorter_sides.empty() && (height != chosen.height || width != chosen.width)) {
       pictures.mixed_sizes = true;
+    }
     chosen = {std::max(channels, chosen.channels), height, width};
     shorter_sides.push_back(std::min(height, width));
   }
@@ -105,7 +119,6 @@ std::shared_ptr<const Images> decode_all(const std::vector<std::string>& paths, 
 }  // namespace
 
 Pictures open_pictures(std::vector<std::string> paths, const ReadOptions& options) {
-  constexpr size_t kMostNamed = 10;
   Pictures pictures;
   Inspection inspection(paths.size(), options);
   std::vector<ImageSize> sizes(paths.size());
@@ -127,16 +140,10 @@ Pictures open_pictures(std::vector<std::string> paths, const ReadOptions& option
     }
   }
 
+  // Again, so that pictures with a sound header and damaged pixels have no say in it.
   choose_size(sizes, inspection.failed, pictures);
   pictures.skipped = inspection.failed;
-  if (inspection.errors.empty()) return pictures;
-  std::string& notice = pictures.notices.emplace_back(
-      fmt::format("Skipped {} unreadable of {} pictures:", inspection.errors.size(), sizes.size()));
-  size_t named = 0;
-  for (const auto& [index, error] : inspection.errors) {
-    if (++named <= kMostNamed) notice += "\n  " + error;
-  }
-  if (named > kMostNamed) notice += fmt::format("\n  and {} more", named - kMostNamed);
+  if (!inspection.errors.empty()) pictures.notices.push_back(inspection.describe_errors());
   return pictures;
 }
 

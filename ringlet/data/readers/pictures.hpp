@@ -1,7 +1,9 @@
 // Picture files: JPEG, PNG, BMP and WebP. The content decides which, not the name.
 #pragma once
 
-#include <optional>
+#include <memory>
+#include <string>
+#include <vector>
 
 #include <ringlet/data/dataset.hpp>
 #include <ringlet/data/readers/folders.hpp>
@@ -20,7 +22,7 @@ ImageSize read_picture_size(const std::string& path);
 struct Pictures {
   std::shared_ptr<const Images> images;
   std::vector<bool> skipped;
-  // Their own if they have one, and else a square of the usual shorter side. RGB unless all are grey.
+  // The one they share, else a square of the median shorter side, up to 224. RGB unless all are grey.
   ImageSize size;
   bool mixed_sizes = false;
   std::vector<std::string> notices;

@@ -48,7 +48,7 @@ void split(std::string_view line, char delimiter, Cells& cells) {
 }
 
 std::optional<double> parse_number(std::string_view cell) {
-  int whole = 0;
+  int whole = 0;  // nearly every cell is one, and needs no copy
   if (const auto [end, error] = std::from_chars(cell.begin(), cell.end(), whole);
       error == std::errc() && end == cell.end()) {
     return whole;
@@ -80,8 +80,10 @@ bool is_header(const Cells& cells) {
     before = value;
   }
   if (2 * words > cells.size()) return true;
+  // In a header these are the start of the count, and perhaps the empty name of an index column.
   const size_t others = cells.size() - words - counting_on;
   if (words > 0) return others <= 2;
+  // Pixels can count up too, so the count must be long and from 0, or else pass the brightest pixel.
   return (others == 1 && cells.size() > 16 && parse_number(cells[0]) == 0) || (others == 2 && before > 255);
 }
 
@@ -185,8 +187,9 @@ class PixelCsv {
       });
       if (cells_.size() < kFewestPixels && !all_numbers) continue;
       if (is_header(cells_)) {
-        if (Columns named = columns_from_header(cells_); named.pixels.size() >= kFewestPixels)
+        if (Columns named = columns_from_header(cells_); named.pixels.size() >= kFewestPixels) {
           columns_ = named;
+        }
         continue;
       }
       if (columns_.count == 0) {
@@ -213,9 +216,10 @@ class PixelCsv {
     const bool last = label_is_last(lines_, delimiter_, pixels.front(), pixels.back());
     columns_.label = last ? pixels.back() : pixels.front();
     std::erase(pixels, *columns_.label);
-    if (last)
+    if (last) {
       table_.corrections.emplace_back(
           "The last column is taken for the label: the first looks like a pixel.");
+    }
   }
 
   [[noreturn]] void fail_at(size_t column, std::string_view wanted) const {
@@ -243,7 +247,8 @@ class PixelCsv {
         const double value = parse_number(cells_[column]).value_or(-1);
         if (value < 0 || value * scale > 255) fail_at(column, scale == 1 ? kPixel : "a pixel from 0 to 1");
         *pixels = static_cast<uint8_t>(std::lrint(value * scale));
-        if (*pixels++ != value && scale == 1) {
+        const bool rounded = *pixels++ != value;
+        if (rounded && scale == 1) {
           if (value < 1 && brightest <= 1) return false;
           fail_at(column, kPixel);
         }
