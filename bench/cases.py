@@ -2,7 +2,7 @@
 
 import json
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -80,21 +80,15 @@ class Runner:
         simd = "avx2" if self.avx2 else "auto"
         return ["--device", "cpu", "--nproc", ranks, "--threads", max(1, CORES // ranks), "--simd", simd]
 
-    def train(self, command: list[object], ranks: int) -> Figures:
-        figures = train(command + self.on_cpu(ranks))
+    def train(self, command: Sequence[object], ranks: int) -> Figures:
+        figures = train([*command, *self.on_cpu(ranks)])
         return {**figures, "seconds": figures["median_step_seconds"]}
 
     def step(self, name: str, ranks: int) -> Figures:
         return self.train(ringlet_command(name, self.programs, self.inputs, 1 if self.quick else None), ranks)
 
     def mnist_run(self, model: str, ranks: int) -> Figures:
-        command: list[object] = [
-            self.programs / "mnist_ddp",
-            "--model",
-            model,
-            "--data",
-            self.inputs.digits(),
-        ]
+        command = [self.programs / "mnist_ddp", "--model", model, "--data", self.inputs.digits()]
         figures = self.train([*command, "--max-steps", 1] if self.quick else command, ranks)
         return {**figures, "seconds": figures["process_seconds"]}
 
@@ -151,6 +145,5 @@ class Runner:
 
     def pytorch_products(self) -> Figures:
         workload = "gemm:" + ",".join(LARGE_PRODUCTS + SMALL_PRODUCTS)
-        return json.loads(
-            self.baseline_line(workload, 1, *(("--steps", 1) if self.quick else ("--seconds", 0.3)))
-        )["seconds"]
+        length = ("--steps", 1) if self.quick else ("--seconds", 0.3)
+        return json.loads(self.baseline_line(workload, 1, *length))["seconds"]

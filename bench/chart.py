@@ -5,6 +5,7 @@ from html import escape
 
 LEFT, WIDTH, TOP, ROW = 200, 440, 44, 24
 PYTORCH, RINGLET, FLOOR = "#dcdfe4", "#3b82c4", "#16324f"
+LEGEND = {"PyTorch's step": PYTORCH, "Ringlet's": RINGLET, "Floor": FLOOR}
 
 
 @dataclass(frozen=True)
@@ -27,9 +28,7 @@ def draw_chart(bars: list[Bar]) -> str:
     scale = WIDTH / max(1, *(bar.share for bar in bars))
     width, height = LEFT + WIDTH + 130, TOP + ROW * len(bars) + 8
     shapes = [rectangle(0, 0, width, "white", height)]
-    for index, (name, colour) in enumerate(
-        (("PyTorch's step", PYTORCH), ("Ringlet's", RINGLET), ("Floor", FLOOR))
-    ):
+    for index, (name, colour) in enumerate(LEGEND.items()):
         shapes += [rectangle(LEFT + 150 * index, 12, 16, colour), text(LEFT + 150 * index + 22, 12, name)]
     for index, bar in enumerate(bars):
         y = TOP + ROW * index

@@ -72,7 +72,7 @@ def measure(cases: dict[str, Case], results: Results, options: argparse.Namespac
             if name in failed or (round_ > 0 and start + took[name] > deadline):
                 continue
             sides = {"ringlet": case.ringlet, "pytorch": case.pytorch}
-            order = sorted(sides, reverse=round_ % 2 == 0)
+            order = sorted(sides, reverse=round_ % 2 == 0)  # they take turns at going first
             try:
                 figures = {side: run() for side in order if (run := sides[side])}
             except RunFailed as error:

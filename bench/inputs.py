@@ -1,6 +1,7 @@
 """Generated data of the recipes' sizes. A step takes the same time on noise as on real data.
 
 Everything is written a piece at a time: Linux counts a parent's peak memory into that of its children.
+Standard library only: the tests' tiny GPT-2 takes its layout from here.
 """
 
 import json
@@ -15,6 +16,8 @@ from pathlib import Path
 
 GPT2_VOCABULARY, GPT2_POSITIONS, GPT2_WIDTH, GPT2_BLOCKS = 50257, 1024, 768, 12
 GPT2_TOKENS = 71  # in a full row
+# GPT-2 spells the 68 bytes that cannot be printed with the characters from 256 on.
+GPT2_BYTE_TOKENS = [chr(code) for code in (*range(33, 127), *range(161, 173), *range(174, 256 + 68))]
 PICTURE_CLASSES, PICTURE_SIDE = 200, 64
 
 
@@ -41,10 +44,9 @@ def write_pictures(folder: Path, per_class: int) -> None:
             os.link(first, first.with_stem(str(index)))
 
 
-def gpt2_shapes() -> dict[str, list[int]]:
-    width = GPT2_WIDTH
+def gpt2_shapes(vocabulary: int, positions: int, width: int, blocks: int) -> dict[str, list[int]]:
     layers = {"ln_f": [width]}
-    for block in range(GPT2_BLOCKS):
+    for block in range(blocks):
         layers |= {
             f"h.{block}.ln_1": [width],
             f"h.{block}.attn.c_attn": [width, 3 * width],
@@ -53,7 +55,7 @@ def gpt2_shapes() -> dict[str, list[int]]:
             f"h.{block}.mlp.c_fc": [width, 4 * width],
             f"h.{block}.mlp.c_proj": [4 * width, width],
         }
-    shapes = {"wte.weight": [GPT2_VOCABULARY, width], "wpe.weight": [GPT2_POSITIONS, width]}
+    shapes = {"wte.weight": [vocabulary, width], "wpe.weight": [positions, width]}
     for name, shape in layers.items():
         shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
     return shapes
@@ -63,7 +65,7 @@ def write_gpt2(folder: Path) -> None:
     """A Hugging Face folder with random weights and a token for each byte, and `rows.txt` of full rows."""
     generator = random.Random(0)
     header, total = {}, 0
-    for name, shape in gpt2_shapes().items():
+    for name, shape in gpt2_shapes(GPT2_VOCABULARY, GPT2_POSITIONS, GPT2_WIDTH, GPT2_BLOCKS).items():
         header[name] = {"dtype": "F32", "shape": shape, "data_offsets": [total, total + 4 * math.prod(shape)]}
         total += 4 * math.prod(shape)
     text = json.dumps(header).encode()
@@ -72,9 +74,8 @@ def write_gpt2(folder: Path) -> None:
         file.write(struct.pack("<Q", len(text)) + text)
         file.writelines(noise[: total - start] for start in range(0, total, len(noise)))
 
-    # GPT-2 spells the 68 bytes that cannot be printed with the characters from 256 on.
-    spellings = [*map(chr, (*range(33, 127), *range(161, 173), *range(174, 256 + 68))), "<|endoftext|>"]
-    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(spellings)}))
+    tokens = [*GPT2_BYTE_TOKENS, "<|endoftext|>"]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
     (folder / "merges.txt").write_text("#version: 0.2\n")
     (folder / "config.json").write_text('{"model_type": "gpt2"}')
     rows = ("".join(generator.choices(string.ascii_lowercase, k=GPT2_TOKENS)) for _ in range(1920))

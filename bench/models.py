@@ -118,7 +118,7 @@ class MobileNet(nn.Module):
 
 
 class Toy(nn.Module):
-    def __init__(self, width: int = 1024, layers: int = 10) -> None:
+    def __init__(self, width: int, layers: int) -> None:
         super().__init__()
         sizes = [10, *[width] * (layers + 1), 5]
         self.m = nn.Sequential(*map(nn.Linear, sizes[:-1], sizes[1:]))
@@ -128,9 +128,7 @@ class Toy(nn.Module):
 
 
 def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
-    """The model that `--model NAME` trains, or `toy`. Only the four small ones depend on `side`."""
-    if name == "toy":
-        return Toy()
+    """The model that `--model NAME` trains. Only the four small ones depend on `side`."""
     if name == "resnet18":
         return ResNet18(classes, channels)
     if name in MOBILENET_WIDTHS:

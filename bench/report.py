@@ -71,6 +71,7 @@ def step_rows(results: Results) -> Iterator[list[str]]:
     for name, ranks, case in measured_steps(results):
         speedups = results.speedups(case)
         spread = f"{len(speedups)}: {rounded(min(speedups))} to {rounded(max(speedups))}×"
+        least = [duration(floor) if floor else "in cache" for floor in floors_of(results, name, ranks)]
         yield [
             name,
             SETUPS[ranks],
@@ -78,10 +79,7 @@ def step_rows(results: Results) -> Iterator[list[str]]:
             duration(results.median(case, "pytorch")),
             *Goal(GOALS[name][ranks - 1]).cells(results.speedup(case)),
             spread if len(speedups) > 1 else "1",
-            *(
-                [duration(floor) if floor else "in cache" for floor in floors_of(results, name, ranks)]
-                or ["", ""]
-            ),
+            *(least or ["", ""]),
         ]
 
 
@@ -139,7 +137,9 @@ def other_rows(results: Results) -> Iterator[list[str]]:
 
 
 def product_rows(results: Results) -> Iterator[list[str]]:
-    for shape in LARGE_PRODUCTS + SMALL_PRODUCTS if "gemm/1" in results.cases else ():
+    if "gemm/1" not in results.cases:
+        return
+    for shape in LARGE_PRODUCTS + SMALL_PRODUCTS:
         sizes, layout = shape.split(":")
         operations = 2 * math.prod(map(int, sizes.split("x")))
         rates = (operations / results.median("gemm/1", side, shape) / 1e9 for side in ("ringlet", "pytorch"))

@@ -100,27 +100,13 @@ def ringlet_command(name: str, programs: Path, inputs: Inputs, steps: int | None
     workload = WORKLOADS[name]
     command: list[object]
     if workload.model == "gpt2":
-        folder = inputs.gpt2()
-        command = [
-            programs / "gpt2_ddp",
-            "--init",
-            folder,
-            "--data",
-            folder / "rows.txt",
-            "--val-fraction",
-            0,
-        ]
+        data = ["--data", inputs.gpt2() / "rows.txt", "--val-fraction", 0]
+        command = [programs / "gpt2_ddp", "--init", inputs.gpt2(), *data]
     elif workload.model == "toy":
         command = [programs / "toy_ddp", "--h", workload.toy_size[0], "--layers", workload.toy_size[1]]
     elif workload.model == "mobilenet":
         command = [programs / "image_ddp", "--model", "mobilenet", "--data", inputs.pictures()]
     else:
-        command = [
-            programs / "mnist_ddp",
-            "--model",
-            workload.model,
-            "--data",
-            inputs.digits(),
-            "--no-sync-bn",
-        ]
+        flags = ["--model", workload.model, "--data", inputs.digits(), "--no-sync-bn"]
+        command = [programs / "mnist_ddp", *flags]
     return [*command, "--batch-size", workload.batch, "--max-steps", steps or workload.steps, "--no-eval"]

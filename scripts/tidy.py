@@ -75,14 +75,8 @@ def main() -> int:
         stamp = PASSED / fingerprint(version, flags, known) if known else None
         if stamp and stamp.exists():
             return True
-        command = [
-            arguments.clang_tidy,
-            "--quiet",
-            f"--config-file={ROOT / '.clang-tidy'}",
-            source,
-            "--",
-            *flags,
-        ]
+        options = ["--quiet", f"--config-file={ROOT / '.clang-tidy'}"]
+        command = [arguments.clang_tidy, *options, source, "--", *flags]
         result = subprocess.run(command, cwd=build, capture_output=True, text=True)
         if result.returncode != 0:
             print(result.stdout or result.stderr, flush=True)

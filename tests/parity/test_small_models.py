@@ -56,27 +56,9 @@ def test_losses_and_weights(digits, tmp_path, name, ranks, accumulation, clip, d
     torch.manual_seed(0)
     model = models.build(name, side=SIDE)
     save_file(model.state_dict(), tmp_path / "init.safetensors")
-    flags = [
-        "--model",
-        name,
-        "--device",
-        device,
-        "--nproc",
-        ranks,
-        "--data",
-        digits,
-        "--no-shuffle",
-        "--epochs",
-        2,
-    ]
-    flags += [
-        "--batch-size",
-        GLOBAL_BATCH // ranks // accumulation,
-        "--grad-accum",
-        accumulation,
-        "--clip",
-        clip,
-    ]
+    flags = ["--model", name, "--device", device, "--nproc", ranks, "--data", digits, "--no-shuffle"]
+    flags += ["--epochs", 2, "--batch-size", GLOBAL_BATCH // ranks // accumulation]
+    flags += ["--grad-accum", accumulation, "--clip", clip]
     flags += ["--optimizer", "sgd", "--lr", 0.05, "--momentum", 0.9, "--wd", 0.01, "--bucket-mb", 0.01]
     flags += ["--init", tmp_path / "init.safetensors"]
     if device == "sim":
@@ -121,18 +103,8 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
             optimizer.step()
         return weights
 
-    flags = [
-        "--optimizer",
-        name,
-        "--lr",
-        0.1,
-        "--wd",
-        0.1,
-        "--momentum",
-        momentum.get("momentum", 0),
-        "--clip",
-        10,
-    ]
+    flags = ["--optimizer", name, "--lr", 0.1, "--wd", 0.1, "--momentum", momentum.get("momentum", 0)]
+    flags += ["--clip", 10]
     files = ["--init", tmp_path / "given", "--out", tmp_path / "result"]
     run("optimizer_probe", "--device", device, "--nproc", 1, "--max-steps", steps, *flags, *files)
     assert_as_close_as_pytorch(
@@ -150,19 +122,8 @@ def test_optimizers_on_given_gradients(tmp_path, name, device):
 )
 def test_pytorch_counts_the_same_correct_digits(tmp_path, name, epochs, least):
     mnist = shared_data("mnist")
-    run(
-        "mnist_ddp",
-        "--device",
-        "cpu",
-        "--data",
-        mnist,
-        "--model",
-        name,
-        "--epochs",
-        epochs,
-        "--out",
-        tmp_path,
-    )
+    flags = ["--device", "cpu", "--data", mnist, "--model", name, "--epochs", epochs]
+    run("mnist_ddp", *flags, "--out", tmp_path)
     model = models.build(name).eval()
     model.load_state_dict(load_file(tmp_path / "model.safetensors"), strict=True)
     images, labels = read_idx(mnist, "t10k", 28)
@@ -176,19 +137,8 @@ def scalars(folder, tag):
 
 
 def test_tensorboard_reads_each_epoch_once_over_a_resume(digits, tmp_path):
-    flags = [
-        "--device",
-        "cpu",
-        "--data",
-        digits,
-        "--batch-size",
-        6,
-        "--epochs",
-        3,
-        "--out",
-        tmp_path,
-        "--resume",
-    ]
+    flags = ["--device", "cpu", "--data", digits, "--batch-size", 6, "--epochs", 3]
+    flags += ["--out", tmp_path, "--resume"]
     run("mnist_ddp", *flags, "--max-steps", 6)
     run("mnist_ddp", *flags)
     ends = [event for event in events(tmp_path, "eval") if event["step"] % 4 == 0]

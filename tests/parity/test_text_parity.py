@@ -13,20 +13,8 @@ import tokenizers
 from tiny_gpt2 import END, gpt2_ddp, read_prompts, shown_rows, write_model
 
 PIECES = ["'s", "'S", "'ll", "'d", "'", " ", " ", "  ", "\n", "\r\n", "\t", "a", "the", "12", "!", "<|", END]
-PIECES += [
-    "\x00",
-    "\x1c",
-    "\x85",
-    "\xa0",
-    "\u180e",
-    "\u2003",
-    "\u200b",
-    "\u3000",
-    "e\u0301",
-    "½",
-    "👩‍👩‍👧",
-    "猫",
-]
+PIECES += ["\x00", "\x1c", "\x85", "\xa0", "\u180e", "\u2003", "\u200b", "\u3000"]
+PIECES += ["e\u0301", "½", "👩‍👩‍👧", "猫"]
 
 
 def random_texts(count, seed, more_pieces=()):

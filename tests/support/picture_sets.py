@@ -34,9 +34,9 @@ def write_picture(path, label, seed=0, width=8, height=8, channels=3):
     return path
 
 
-def write_classes(folder, classes=("ant", "bee", "cat"), count=6, first_seed=0, **shape):
+def write_classes(folder, classes=("ant", "bee", "cat"), count=6, **shape):
     for label, name in enumerate(classes):
-        for seed in range(first_seed, first_seed + count):
+        for seed in range(count):
             write_picture(folder / name / f"{seed}.png", label, seed, **shape)
     return folder
 

@@ -1,11 +1,13 @@
 """A tiny random GPT-2 in a Hugging Face folder, and prompts for it. Standard library only."""
 
 import json
+import math
 import random
 import struct
 from pathlib import Path
 
 import harness
+from inputs import GPT2_BYTE_TOKENS, gpt2_shapes
 
 END = "<|endoftext|>"
 MERGES = ["Ġ a", "Ġ t", "h e", "Ġt he", "Ġ c", "a t", "Ġc at", "o n", "Ġ on", "r e", "re d", "Ġ red"]
@@ -13,35 +15,18 @@ CONFIG = {"model_type": "gpt2", "n_embd": 16, "n_head": 2, "n_layer": 4, "n_posi
 
 
 def vocabulary():
-    printable = [*range(33, 127), *range(161, 173), *range(174, 256)]
-    spellings = [chr(code) for code in [*printable, *range(256, 512 - len(printable))]]
-    tokens = [*spellings, *(merge.replace(" ", "") for merge in MERGES), END]
+    tokens = [*GPT2_BYTE_TOKENS, *(merge.replace(" ", "") for merge in MERGES), END]
     return {token: index for index, token in enumerate(tokens)}
 
 
 def weights(seed=0):
     """{name: (shape, values)}. The values are exact in F16 and in BF16."""
-    width = CONFIG["n_embd"]
-    shapes = {"wte.weight": [len(vocabulary()), width], "wpe.weight": [CONFIG["n_positions"], width]}
-    layers = {"ln_f": [width]}
-    for block in range(CONFIG["n_layer"]):
-        layers |= {
-            f"h.{block}.ln_1": [width],
-            f"h.{block}.attn.c_attn": [width, 3 * width],
-            f"h.{block}.attn.c_proj": [width, width],
-            f"h.{block}.ln_2": [width],
-            f"h.{block}.mlp.c_fc": [width, 4 * width],
-            f"h.{block}.mlp.c_proj": [4 * width, width],
-        }
-    for name, shape in layers.items():
-        shapes |= {f"{name}.weight": shape, f"{name}.bias": shape[-1:]}
-
+    shapes = gpt2_shapes(len(vocabulary()), CONFIG["n_positions"], CONFIG["n_embd"], CONFIG["n_layer"])
     generator = random.Random(seed)
     tensors = {}
     for name, shape in shapes.items():
         centre = 1 if "ln_" in name and name.endswith("weight") else 0
-        count = shape[0] * shape[-1] if len(shape) == 2 else shape[0]
-        tensors[name] = shape, [centre + generator.randint(-64, 64) / 128 for _ in range(count)]
+        tensors[name] = shape, [centre + generator.randint(-64, 64) / 128 for _ in range(math.prod(shape))]
     return tensors
 
 
