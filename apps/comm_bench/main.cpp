@@ -2,7 +2,6 @@
 #include <algorithm>
 #include <charconv>
 #include <chrono>
-#include <cmath>
 #include <sstream>
 
 #include <ringlet/core/backend.hpp>
@@ -29,10 +28,14 @@ int64_t parse_bytes(const std::string& text) {
   double number = 0;
   const char* end = text.data() + text.size();
   const auto [stop, error] = std::from_chars(text.data(), end, number);
-  const size_t unit =
-      stop + 1 == end ? std::string_view("KMG").find(static_cast<char>(std::toupper(*stop))) + 1 : 0;
-  const double bytes = std::ldexp(number, 10 * static_cast<int>(unit));
-  if (error != std::errc() || (stop != end && unit == 0) || !(bytes >= 4 && bytes <= std::ldexp(1, 40))) {
+  const std::string_view suffix(stop, end);
+  const double unit = suffix.empty()                   ? 1
+                      : suffix == "K" || suffix == "k" ? 0x1p10
+                      : suffix == "M" || suffix == "m" ? 0x1p20
+                      : suffix == "G" || suffix == "g" ? 0x1p30
+                                                       : 0;
+  const double bytes = number * unit;
+  if (error != std::errc() || !(bytes >= 4 && bytes <= 0x1p40)) {
     rl::fail<rl::InputError>("'{}' is not a size from 4 to 1024G, such as 31400, 64K or 25M", text);
   }
   return static_cast<int64_t>(bytes);
@@ -44,8 +47,9 @@ std::vector<int64_t> sizes_of(const Settings& settings) {
   for (std::string size; std::getline(list, size, ',');) sizes.push_back(parse_bytes(size));
   if (!sizes.empty()) return sizes;
   const int64_t most = parse_bytes(settings.max_bytes);
-  for (int64_t size = parse_bytes(settings.min_bytes); size <= most; size *= settings.factor)
+  for (int64_t size = parse_bytes(settings.min_bytes); size <= most; size *= settings.factor) {
     sizes.push_back(size);
+  }
   if (sizes.empty()) rl::fail<rl::InputError>("--min-bytes is more than --max-bytes");
   return sizes;
 }
@@ -115,8 +119,9 @@ class Trial {
 
   float expected(int64_t index) const {
     if (collective_ == "broadcast") return value_of(0, index);
-    if (collective_ == "all_gather")
+    if (collective_ == "all_gather") {
       return value_of(static_cast<int>(index / input_.count()), index % input_.count());
+    }
     if (collective_ == "reduce" && group_.rank() != 0) return value_of(group_.rank(), index);
     if (collective_ == "reduce_scatter") index += group_.rank() * output_.count();
     float sum = 0;

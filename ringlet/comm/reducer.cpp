@@ -108,8 +108,7 @@ void Reducer::announce_unused() {
   }
 }
 
-// A parameter has a gradient if any rank used it. A rank that used them all need not wait for the device to
-// know.
+// A parameter has a gradient if any rank used it. A rank that used them all knows that without a download.
 void Reducer::adopt_gradients() {
   if (std::ranges::all_of(parameters_, has_gradient)) return;
   const std::vector<float> absences = absences_.values();

@@ -14,8 +14,9 @@ Team::Team(Peers& peers) : peers_(&peers), members_(peers.size()), rank_(peers.r
 
 uint32_t Team::record(Call call) const {
   call.group = id_;
-  if (size() > 1)
+  if (size() > 1) {
     peers_->record(call, members_[(rank_ + size() - 1) % size()], members_[(rank_ + 1) % size()]);
+  }
   return call.tag();
 }
 

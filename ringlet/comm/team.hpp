@@ -27,8 +27,7 @@ class Team {
   std::string broadcast(const std::string& bytes) const;
   // Collective: the team of `ranks`, on those ranks.
   std::optional<Team> subset(const std::vector<int>& ranks);
-  // Collective, and the last one. It waits for as long as the others are alive, since they may still have
-  // work.
+  // Collective, and the last one. --timeout does not apply, since the others may still have work.
   void end() const;
 
  private:

@@ -27,6 +27,7 @@ std::shared_ptr<ProcessGroup> make_single_group(const Team& team) {
 }
 
 void TeamGroup::start(const Collective& collective) {
+  static_assert(static_cast<Call::Kind>(Collective::Kind::barrier) == Call::Kind::barrier);
   const bool has_data = collective.input.defined();
   const Call call{.kind = static_cast<Call::Kind>(collective.kind),
                   .dtype = static_cast<int16_t>(has_data ? collective.input.dtype() : DType::f32),
@@ -58,9 +59,10 @@ void HostGroup::run(const Collective& collective, uint32_t tag) {
   if (staged_.size() < output_offset + output.bytes()) staged_.resize(output_offset + output.bytes());
   const Bytes host_input(staged_.data(), input.bytes());
   const Bytes host_output(staged_.data() + output_offset, output.bytes());
-  const bool gives = kind != Collective::Kind::broadcast || rank() == root;
-  const bool takes = kind == Collective::Kind::broadcast ? rank() != root
-                                                         : kind != Collective::Kind::reduce || rank() == root;
+  // Only a broadcast's root gives and only the others take. Of a reduce, only the root takes.
+  const bool is_root = rank() == root;
+  const bool gives = is_root || kind != Collective::Kind::broadcast;
+  const bool takes = kind != (is_root ? Collective::Kind::broadcast : Collective::Kind::reduce);
   if (gives) backend().download(host_input.data(), input.raw_data(), input.bytes());
   run_on_host(collective, tag, host_input, host_output);
   if (takes) backend().upload(output.raw_data(), host_output.data(), output.bytes());

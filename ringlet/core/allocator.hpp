@@ -10,8 +10,7 @@
 namespace ringlet {
 
 // Best fit within segments that it gets from the system. A block is split when it is too large and rejoins
-// its free neighbours when released, so batches of ever-changing sizes share the same memory. Not
-// thread-safe.
+// its free neighbours when released, so batches of changing sizes share the same memory. Not thread-safe.
 class CachingAllocator {
  public:
   struct System {

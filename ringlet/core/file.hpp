@@ -31,8 +31,7 @@ class InputFile {
 
 std::string read_file(const std::string& path);
 
-// What a file that begins with `head` seems to be: "empty", "an HTML page", "a Git LFS pointer ...", and so
-// on.
+// What a file that begins with `head` seems to be, such as "empty" or "a zip archive".
 std::string describe_content(std::string_view head);
 
 // Replaces `path` at `commit`, and only then: a kill or a full disk leaves the old file whole.

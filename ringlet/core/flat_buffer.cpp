@@ -10,8 +10,9 @@ void pack(const std::vector<Tensor>& parameters) {
   std::vector<Tensor> loose;
   int64_t total = 0;
   for (const Tensor& parameter : parameters) {
-    if (parameter.state().node != nullptr)
+    if (parameter.state().node != nullptr) {
       fail("the result of {} is no parameter", parameter.state().node->op);
+    }
     if (parameter.state().packed) continue;
     loose.push_back(parameter);
     total += padded(parameter.count());

@@ -1,5 +1,4 @@
-// The counter-based generator behind dropout. Host code and CUDA kernels share it, so they draw the same
-// masks.
+// The counter-based generator behind dropout. The CPU and CUDA kernels share it, and so draw the same masks.
 #pragma once
 
 #include <cstdint>

@@ -18,8 +18,6 @@ Profiler::Profiler() {
 
 Profiler::~Profiler() { profiler = nullptr; }
 
-bool Profiler::active() { return profiler != nullptr; }
-
 std::vector<Profiler::Interval> Profiler::collect() {
   // A GPU reports times as floats, so they are measured from a recent origin.
   std::unique_ptr<Event> next_origin = mark(false);

@@ -1,4 +1,4 @@
-// Times ops on the device, for --profile.
+// What ops cost: their time on the device, for --profile, and their count of operations.
 #pragma once
 
 #include <cstdint>
@@ -27,7 +27,6 @@ class Profiler {
   Profiler(const Profiler&) = delete;
   Profiler& operator=(const Profiler&) = delete;
 
-  static bool active();
   // Waits for the device, and returns the spans since the last call. None may be open.
   std::vector<Interval> collect();
 
@@ -60,8 +59,7 @@ class Span {
   int index_ = -1;
 };
 
-// What the forward ops so far cost for one row of their batch: one for each multiply-add, ReLU element and
-// Linear bias.
+// A running count of the forward ops' multiply-adds, ReLU elements and Linear biases, for one row of a batch.
 int64_t& operations_per_row();
 
 }  // namespace ringlet

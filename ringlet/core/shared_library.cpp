@@ -3,19 +3,14 @@
 #include <dlfcn.h>
 #include <glob.h>
 
-#include <cstdlib>
 #include <span>
 #include <vector>
 
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 
 namespace ringlet {
 namespace {
-
-std::string variable(const char* name) {
-  const char* value = std::getenv(name);
-  return value != nullptr ? value : "";
-}
 
 // Shell patterns of the folders where toolkits and wheels keep their libraries.
 std::vector<std::string> likely_folders() {
@@ -30,8 +25,9 @@ std::vector<std::string> likely_folders() {
   const std::string path = variable("PATH") + ":";
   for (size_t start = 0, end = 0; (end = path.find(':', start)) != std::string::npos; start = end + 1) {
     const std::string entry = path.substr(start, end - start);
-    if (entry.starts_with('/') && entry.ends_with("/bin"))
+    if (entry.starts_with('/') && entry.ends_with("/bin")) {
       pythons.push_back(entry.substr(0, entry.size() - 4));
+    }
   }
   if (!variable("HOME").empty()) pythons.push_back(variable("HOME") + "/.local");
   for (const std::string& python : pythons) {

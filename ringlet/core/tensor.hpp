@@ -19,9 +19,9 @@ const char* name_of(DType dtype);
 
 struct TensorState;
 
-// Shapes are PyTorch's, and so is the order of elements in `from`, `assign` and `values`. In memory a tensor
-// is dense and row-major, except that one of four dimensions is channels-last: [n, c, h, w] lies as [n, h, w,
-// c].
+// Shapes are PyTorch's, and so is the order of elements in `from`, `assign` and `values`.
+// In memory a tensor is dense and row-major, except that a four-dimensional one is channels-last:
+// [n, c, h, w] lies as [n, h, w, c].
 class Tensor {
  public:
   Tensor() = default;  // undefined; it stands for an absent optional argument
@@ -56,7 +56,7 @@ class Tensor {
 
   // The same memory, outside the autograd graph.
   Tensor detach() const;
-  // Part of the same memory, from element `offset` on, outside the autograd graph.
+  // Part of the same memory, from element `offset` on in memory order, outside the autograd graph.
   Tensor view(int64_t offset, const Shape& shape) const;
   Tensor clone() const;
 
@@ -70,7 +70,7 @@ class Tensor {
   void backward() const;
 
   bool is(const Tensor& other) const { return state_ == other.state_; }
-  // The engine's own view of a tensor (tensor_state.hpp).
+  // For Ringlet's own use: the type is not part of the public interface.
   TensorState& state() const;
 
  private:

@@ -47,8 +47,7 @@ class Module {
   void train(bool training = true);
   void eval() { train(false); }
   bool training() const { return training_; }
-  // Makes every BatchNorm inside use the statistics of `group`'s whole batch, or with null, of its own
-  // rank's.
+  // Makes every BatchNorm inside use the statistics of `group`'s whole batch. Null undoes that.
   virtual void synchronize_batch_norm(ProcessGroup* group);
 
  protected:

@@ -19,8 +19,9 @@ void expect(bool holds, const std::string& what) {
 // Whole numbers, whose sums are exact in any order. The period divides no size of a buffer.
 Values input_of(int rank, int64_t count) {
   Values values(count);
-  for (int64_t i = 0; i < count; ++i)
+  for (int64_t i = 0; i < count; ++i) {
     values[i] = static_cast<float>((i * (2 * rank + 1) + 31 * rank) % 1009 - 500);
+  }
   return values;
 }
 
@@ -89,8 +90,9 @@ void check_replicas(World& world) {
 void check_bytes(World& world) {
   const auto text_of = [](int rank) { return std::string(rank * 300'000, static_cast<char>(rank)); };
   const std::vector<std::string> gathered = world.all_gather(text_of(world.rank()));
-  for (int rank = 0; rank < world.size(); ++rank)
+  for (int rank = 0; rank < world.size(); ++rank) {
     expect(gathered.at(rank) == text_of(rank), "gathered bytes");
+  }
   expect(world.broadcast(world.is_main() ? text_of(9) : "") == text_of(9), "broadcast bytes");
 }
 

@@ -51,8 +51,9 @@ TEST_CASE("packed strings come back, and cut ones are not read past their end") 
   const std::vector<std::string> strings = {"", std::string("a\0b", 3), "rank"};
   const std::string packed = pack(strings);
   CHECK(unpack(packed) == strings);
-  for (size_t length = 0; length < packed.size(); ++length)
+  for (size_t length = 0; length < packed.size(); ++length) {
     CHECK(unpack(packed.substr(0, length)) != strings);
+  }
   CHECK(unpack(std::string(12, '\xff')) == std::vector<std::string>{"\xff\xff\xff\xff"});
 }
 

@@ -1,5 +1,4 @@
-// A job that takes steps of one all-reduce, in which one rank can misbehave. Each rank says who it is, once
-// it is running.
+// A job whose steps are one all-reduce each, and in which one rank can misbehave. Each rank says who it is.
 #include <unistd.h>
 
 #include <chrono>
@@ -51,8 +50,9 @@ void run(World& world, const Script& script) {
              world.rank(), world.size(), getpid(), world.local_rank(), world.local_size(), world.threads(),
              world.group().name());
   if (script.act == "cross") cross_groups(world, script);
-  if (script.act == "differ")
+  if (script.act == "differ") {
     world.require_same({{"the colour", world.rank() == script.actor ? "red" : "blue"}});
+  }
 
   for (int64_t step = 0; step < script.steps; ++step) {
     world.note_step(step);

@@ -18,20 +18,8 @@ def test_the_gan_takes_the_same_course_on_any_number_of_ranks(tmp_path):
     losses = []
     for ranks in (1, 3):
         png = tmp_path / f"{ranks}.png"
-        flags = [
-            "--device",
-            "cpu",
-            "--data",
-            digits,
-            "--epochs",
-            1,
-            "--batch-size",
-            12 // ranks,
-            "--png",
-            png,
-        ]
-        losses.append(
-            float(re.search(r"generator loss (\S+);", run("gan", *flags, "--nproc", ranks).stdout)[1])
-        )
+        flags = ("--data", digits, "--epochs", 1, "--batch-size", 12 // ranks, "--png", png)
+        stdout = run("gan", "--device", "cpu", "--nproc", ranks, *flags).stdout
+        losses.append(float(re.search(r"generator loss (\S+);", stdout)[1]))
         assert struct.unpack_from(">8s8xII", png.read_bytes()) == (b"\x89PNG\r\n\x1a\n", 224, 224)
     assert losses[1] == pytest.approx(losses[0], rel=1e-3)

@@ -101,9 +101,8 @@ def test_a_stopped_process_is_named(victim):
 def test_a_rank_that_lives_but_does_not_come_is_named(backend, actor):
     flags = ("--nproc", 3, "--timeout", 2, "--act", "sleep", "--seconds", 600, "--actor", actor)
     line = error_of(*jobs.backend_flags(backend), *flags)
-    assert (
-        line.startswith(f"job_probe: rank {actor} (pid") and "step 3 froze" in line and "all_reduce" in line
-    )
+    assert line.startswith(f"job_probe: rank {actor} (pid")
+    assert "step 3 froze" in line and "all_reduce" in line
 
 
 def test_a_slow_save_is_no_freeze():
@@ -161,13 +160,8 @@ def test_a_differing_fact_is_named():
     ],
 )
 def test_differing_flags_models_and_data_are_named(tmp_path, flag, value, named):
-    flags = (
-        *jobs.ON_CPU,
-        "--data",
-        harness.write_digits(tmp_path / "data", 40, 10),
-        "--out",
-        tmp_path / "out",
-    )
+    data = harness.write_digits(tmp_path / "data", 40, 10)
+    flags = (*jobs.ON_CPU, "--data", data, "--out", tmp_path / "out")
     other = (flag, value or harness.write_digits(tmp_path / "other", 40, 10, seed=1))
     port = jobs.free_port()
     for rank in [jobs.start_rank("mnist_ddp", rank, 2, port, *flags, *other * rank) for rank in range(2)]:

@@ -71,9 +71,8 @@ def start_nodes(name, *flags):
 
 @pytest.mark.parametrize("backend", ["shm", "gloo"])
 def test_self_launch_on_two_nodes(training, backend):
-    for node in start_nodes(
-        "mnist_ddp", *training.flags(backend), *jobs.backend_flags(backend), "--nproc", 1
-    ):
+    flags = (*training.flags(backend), *jobs.backend_flags(backend), "--nproc", 1)
+    for node in start_nodes("mnist_ddp", *flags):
         harness.finish(node)
     training.check(backend)
 

@@ -1,11 +1,11 @@
-// Runs one row on one device, and compares.
+#include <tests/ops/check.hpp>
+
 #include <algorithm>
 #include <cmath>
 #include <limits>
 
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
-#include <tests/ops/check.hpp>
 
 namespace ringlet::table {
 namespace {
@@ -14,8 +14,7 @@ constexpr double kEpsilon = std::numeric_limits<float>::epsilon();
 constexpr float kNan = std::numeric_limits<float>::quiet_NaN();
 constexpr int64_t kGuard = 16;  // elements behind an unaligned input
 
-// The error allowed, as a share of a value's size: a few roundings, and more as a sum's errors walk at
-// random.
+// The error allowed, as a share of a value's size: a few roundings, plus the random walk of a sum's errors.
 double tolerance_of(const Row& row, Precision precision) {
   const double tolerance = kEpsilon * (8 + 2 * std::sqrt(static_cast<double>(row.terms)) + row.condition);
   if (!row.is_product || precision == Precision::fp32) return tolerance;
@@ -151,8 +150,9 @@ void check_gradient(const std::string& what, const Array& got, const Slopes& wan
   for (const auto& [signs, slope] : wanted.directions) {
     double projected = 0;
     for (int64_t i = 0; i < got.count(); ++i) {
-      if (!std::isfinite(got[i]))
+      if (!std::isfinite(got[i])) {
         fail("{} {} at {} is {}", what, got.shape.str(), position(got.shape, i), got[i]);
+      }
       projected += got[i] * signs[i];
     }
     const double allowed = tolerance * typical * std::sqrt(static_cast<double>(got.count()));

@@ -36,8 +36,9 @@ void require_same_gradients(const std::string& name, const Module& model, const 
   const std::vector<NamedTensor> expected = reference.named_parameters(), actual = model.named_parameters();
   for (size_t index = 0; index < expected.size(); ++index) {
     const Tensor want = expected[index].tensor.grad(), got = actual[index].tensor.grad();
-    if (want.defined() != got.defined())
+    if (want.defined() != got.defined()) {
       fail("{}: only one side has a gradient for {}", name, actual[index].name);
+    }
     if (!want.defined()) continue;
     const std::vector<float> wanted = want.values(), gotten = got.values();
     for (size_t i = 0; i < wanted.size(); ++i) {

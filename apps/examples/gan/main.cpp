@@ -1,6 +1,5 @@
 // A least-squares GAN on MNIST, with one generator and two discriminators. It shows what DataParallel allows:
-// several models on groups of their own, two forward passes before one backward, and parameters frozen for a
-// pass.
+// several models on groups of their own, two forward passes before one backward, and freezing for one pass.
 #include <png.h>
 
 #include <cmath>
@@ -12,7 +11,7 @@ namespace rl = ringlet;
 
 namespace {
 
-constexpr int64_t kNoise = 32, kSide = 28, kGrid = 8;
+constexpr int64_t kNoise = 32, kSide = 28, kPixels = kSide * kSide, kGrid = 8;
 
 rl::Tensor leaky_relu(const rl::Tensor& x) { return 0.2F * x + 0.8F * rl::relu(x); }
 
@@ -22,7 +21,7 @@ struct Generator : rl::Module {
   rl::BatchNorm2d& first_norm = add<rl::BatchNorm2d>("first_norm", 128);
   rl::Linear& second = add<rl::Linear>("second", 128, 256, rl::Bias::no);
   rl::BatchNorm2d& second_norm = add<rl::BatchNorm2d>("second_norm", 256);
-  rl::Linear& pixels = add<rl::Linear>("pixels", 256, kSide* kSide);
+  rl::Linear& pixels = add<rl::Linear>("pixels", 256, kPixels);
   rl::Tensor forward(const rl::Tensor& noise) override {
     const rl::Tensor hidden = leaky_relu(second_norm(second(leaky_relu(first_norm(first(noise))))));
     return rl::reshape(pixels(hidden, rl::Activation::sigmoid), {noise.size(0), 1, kSide, kSide});
@@ -31,7 +30,7 @@ struct Generator : rl::Module {
 
 // It judges the whole picture.
 struct DenseCritic : rl::Module {
-  rl::Linear& first = add<rl::Linear>("first", kSide* kSide, 256);
+  rl::Linear& first = add<rl::Linear>("first", kPixels, 256);
   rl::Linear& second = add<rl::Linear>("second", 256, 64);
   rl::Linear& verdict = add<rl::Linear>("verdict", 64, 1);
   rl::Tensor forward(const rl::Tensor& x) override {
@@ -55,6 +54,7 @@ std::shared_ptr<rl::ProcessGroup> new_group_of_all(rl::World& world) {
   return world.group().subgroup(ranks);
 }
 
+// A model with its own process group and optimizer.
 template <class Model>
 struct Player {
   Player(rl::World& world, double lr)
@@ -117,8 +117,9 @@ void train(rl::World& world, const std::string& data, int epochs, int64_t batch_
         return rl::mse_loss(dense.model(images), wanted, batch.global_count) +
                rl::mse_loss(conv.model(images), wanted, batch.global_count);
       };
-      for (rl::Adam* optimizer : {&generator.optimizer, &dense.optimizer, &conv.optimizer})
+      for (rl::Adam* optimizer : {&generator.optimizer, &dense.optimizer, &conv.optimizer}) {
         optimizer->zero_grad();
+      }
       const rl::Tensor fakes = generator.model(noise(step++, rows, world.rank(), world.size()));
 
       (distance_from(1, batch.inputs) + distance_from(0, fakes.detach())).backward();

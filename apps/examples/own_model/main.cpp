@@ -33,8 +33,9 @@ int main(int argc, char** argv) {
     }
     const rl::NoGrad no_grad;
     rl::Tensor hits = rl::Tensor::zeros({2});
-    for (const rl::Batch& batch : test.epoch(0))
+    for (const rl::Batch& batch : test.epoch(0)) {
       hits = hits + rl::count_hits(model(batch.inputs), batch.targets);
+    }
     world.group().all_reduce(hits);
     if (world.is_main()) fmt::print("Accuracy: {:.0f}/{}\n", hits.values()[0], mnist.test.size());
   });

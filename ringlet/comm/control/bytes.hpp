@@ -1,9 +1,7 @@
 // Values as the bytes of a message. All ranks run the same program, so they share a layout.
 #pragma once
 
-#include <algorithm>
 #include <cstdint>
-#include <cstring>
 #include <string>
 #include <string_view>
 #include <type_traits>

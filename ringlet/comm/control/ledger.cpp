@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <algorithm>
+
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/core/tensor.hpp>
 

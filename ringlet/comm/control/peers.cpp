@@ -63,6 +63,17 @@ void Peers::record(const Call& call, int previous, int next) {
   last_call_ = call;
 }
 
+void Peers::take_time(const std::function<void()>& work) {
+  ++long_works_;
+  try {
+    work();
+  } catch (...) {
+    --long_works_;
+    throw;
+  }
+  --long_works_;
+}
+
 void Peers::set_probe(const void* owner, Probe probe) {
   const std::lock_guard lock(mutex_);
   probes_.erase(owner);
@@ -137,9 +148,10 @@ void Peers::tick(double seconds) {
   watchdog_.update(rank_, heartbeat);
   tell_links({Kind::heartbeat, bytes_of(heartbeat), rank_});
 
-  if (const auto silent = watchdog_.find_silent(seconds); silent && size() > 1) end({1, *silent});
-  if (rank_ == 0 && size() > 1) {
-    if (const std::optional<std::string> stuck = watchdog_.find_stuck()) end({1, *stuck});
+  if (size() > 1) {
+    std::optional<std::string> frozen = watchdog_.find_silent(seconds);
+    if (!frozen && rank_ == 0) frozen = watchdog_.find_stuck();
+    if (frozen) end({1, *frozen});
   }
   for (const auto& [owner, probe] : probes_) {
     if (const std::string problem = probe(); !problem.empty()) end({1, star_.names[rank_] + ": " + problem});
@@ -186,6 +198,7 @@ bool Peers::has_left() const {
   return dismissed_ && (rank_ != 0 || std::ranges::none_of(star_.links, &Link::open));
 }
 
+// Passes the news on, and exits after the grace period. An error of this rank's own says more than the news.
 void Peers::end(const Failure& failure) {
   const Clock::time_point start = Clock::now();
   tell_links({Kind::failure, bytes_of(failure.status) + failure.text});

@@ -47,9 +47,8 @@ class Peers {
   void record(const Call& call, int previous, int next);
 
   void note_step(int64_t step) { step_.store(step, std::memory_order_relaxed); }
-  // While more have begun than ended, nobody's wait counts toward the timeout.
-  void begin_long_work() { ++long_works_; }
-  void end_long_work() { --long_works_; }
+  // While `work` runs, nobody's wait counts toward the timeout.
+  void take_time(const std::function<void()>& work);
   // A null probe removes the owner's.
   void set_probe(const void* owner, Probe probe);
 
@@ -71,16 +70,16 @@ class Peers {
   const int rank_;
   const std::function<void(const Failure&)> report_;
   std::atomic<int64_t> step_ = -1;
-  std::atomic<int> long_works_ = 0;
-  Descriptor bell_;
+  std::atomic<int> long_works_ = 0;  // calls of `take_time` in progress
+  Descriptor bell_;                  // wakes the watching thread
 
   // The watching thread's own.
   Star star_;
   Watchdog watchdog_;
-  std::optional<Clock::time_point> seen_wait_;
+  std::optional<Clock::time_point> seen_wait_;  // when the wait began that the last tick saw
   double waited_ = 0;
   int goodbyes_ = 0;
-  bool dismissed_ = false;
+  bool dismissed_ = false;  // every rank has said goodbye
 
   // The watching thread holds the mutex except while it sleeps.
   std::mutex mutex_;

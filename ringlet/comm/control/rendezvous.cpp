@@ -79,8 +79,9 @@ class Reception {
     if (Descriptor socket = accept_from(listener_)) strangers_.emplace_back(std::move(socket));
     for (Link& stranger : strangers_) {
       stranger.pump();
-      if (const std::optional<Message> message = stranger.take())
+      if (const std::optional<Message> message = stranger.take()) {
         greet(std::exchange(stranger, {}), *message);
+      }
     }
     std::erase_if(strangers_, [](const Link& link) { return !link.open(); });
     if (strangers_.size() > kMostStrangers + meeting_.size) strangers_.pop_front();

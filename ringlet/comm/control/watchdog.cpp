@@ -32,8 +32,9 @@ std::optional<std::string> Watchdog::find_stuck() const {
 
   std::string culprits, waits;
   for (const Rank& rank : ranks_) {
-    if (rank.heartbeat.waited == 0)
+    if (rank.heartbeat.waited == 0) {
       culprits += (culprits.empty() ? "" : " and ") + rank.name + rank.last_step();
+    }
     waits += fmt::format("\n  {}{}: {}", rank.name, rank.last_step(), rank.heartbeat.last_call.str());
   }
   if (culprits.empty()) {

@@ -8,12 +8,10 @@
 #include <gloo/rendezvous/context.h>
 #include <gloo/transport/tcp/device.h>
 
-#include <csignal>
-#include <cstdlib>
-
 #include <ringlet/comm/combine.hpp>
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/comm/team_group.hpp>
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/waiting.hpp>
 
@@ -47,8 +45,7 @@ class TeamStore final : public gloo::rendezvous::Store {
 
 std::shared_ptr<gloo::transport::Device> open_device(const std::string& address) {
   gloo::transport::tcp::attr where;
-  const char* interface = std::getenv("GLOO_SOCKET_IFNAME");
-  if (interface != nullptr) where.iface = interface;
+  where.iface = variable("GLOO_SOCKET_IFNAME");
   if (where.iface.empty()) where.hostname = address;
   try {
     return gloo::transport::tcp::CreateDevice(where);
@@ -109,9 +106,9 @@ class GlooGroup final : public HostGroup {
     guarded([&] {
       switch (collective.kind) {
         case Collective::Kind::all_reduce:
-          return sum_everywhere(floats(output), collective.op, tag);
+          return reduce_everywhere(floats(output), collective.op, tag);
         case Collective::Kind::reduce:
-          return sum_on(collective.root, floats(input), floats(output), collective.op, tag);
+          return reduce_on(collective.root, floats(input), floats(output), collective.op, tag);
         case Collective::Kind::broadcast:
           return copy_from(collective.root, output, tag);
         case Collective::Kind::all_gather:
@@ -119,8 +116,8 @@ class GlooGroup final : public HostGroup {
         case Collective::Kind::reduce_scatter:
           // Gloo's own needs buffers that are registered in advance. One reduce a share moves as many bytes.
           for (int root = 0; root < size(); ++root) {
-            sum_on(root, floats(input.subspan(root * output.size(), output.size())), floats(output),
-                   collective.op, tag + root);
+            reduce_on(root, floats(input.subspan(root * output.size(), output.size())), floats(output),
+                      collective.op, tag + root);
           }
           return;
         case Collective::Kind::barrier:
@@ -130,7 +127,7 @@ class GlooGroup final : public HostGroup {
     });
   }
 
-  void sum_everywhere(std::span<float> data, ReduceOp op, uint32_t tag) {
+  void reduce_everywhere(std::span<float> data, ReduceOp op, uint32_t tag) {
     auto options = options_for<gloo::AllreduceOptions>(tag);
     options.setOutput(data.data(), data.size());
     options.setReduceFunction(reduction(op));
@@ -138,7 +135,7 @@ class GlooGroup final : public HostGroup {
   }
 
   // Gloo writes partial sums into every rank's output, so it gets a copy.
-  void sum_on(int root, std::span<const float> input, std::span<float> output, ReduceOp op, uint32_t tag) {
+  void reduce_on(int root, std::span<const float> input, std::span<float> output, ReduceOp op, uint32_t tag) {
     partial_.assign(input.begin(), input.end());
     auto options = options_for<gloo::ReduceOptions>(tag);
     options.setOutput(partial_.data(), partial_.size());
@@ -174,7 +171,6 @@ class GlooGroup final : public HostGroup {
 }  // namespace
 
 std::shared_ptr<ProcessGroup> make_gloo_group(const Team& team) {
-  std::signal(SIGPIPE, SIG_IGN);  // Gloo may write to a rank that has just died
   return std::make_shared<GlooGroup>(
       team, std::make_shared<Transport>(Transport{open_device(team.peers().address())}));
 }

@@ -18,8 +18,9 @@ SharedLibrary open_file() {
   }
   // The real one would hand the simulator's addresses to a real GPU.
   const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../doubles" / kName;
-  if (!exists(path))
+  if (!exists(path)) {
     fail<InputError>("this build has no double of NCCL for the simulator: use --backend shm");
+  }
   return {path.string(), "Build the target ringlet_doubles again."};
 }
 

@@ -10,8 +10,7 @@
 namespace ringlet::comm {
 namespace {
 
-// Longer than a sleeper takes to wake. Otherwise each rank would fall asleep while the other wakes, step
-// after step.
+// Longer than a sleeper takes to wake, or at every step each rank would fall asleep while the other wakes.
 constexpr std::chrono::microseconds kSpin{150};
 
 // std::atomic's own wait and notify work only within one process.

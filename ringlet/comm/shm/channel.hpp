@@ -1,5 +1,4 @@
-// A queue of a few fixed slots in shared memory, from one process to one other. Zeroed memory is an empty
-// one.
+// A queue of a few fixed slots in shared memory, from one process to one other. Zeros are an empty queue.
 #pragma once
 
 #include <atomic>

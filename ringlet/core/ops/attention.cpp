@@ -10,8 +10,9 @@ Sequences::Sequences(const std::vector<int32_t>& lengths) {
   std::vector<int32_t> offsets = {0};
   for (const int32_t length : lengths) {
     tokens += length;
-    if (length < 0 || tokens > std::numeric_limits<int32_t>::max())
+    if (length < 0 || tokens > std::numeric_limits<int32_t>::max()) {
       fail("a sequence cannot have {} tokens", length);
+    }
     longest = std::max(longest, length);
     offsets.push_back(static_cast<int32_t>(tokens));
   }
@@ -26,8 +27,9 @@ Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads
          heads);
   }
   const int64_t head_size = qkv.size(1) / 3 / heads;
-  if (head_size > kLargestHead)
+  if (head_size > kLargestHead) {
     fail("causal_attention: a head's size is at most {}, not {}", kLargestHead, head_size);
+  }
 
   const Span span("causal_attention");
   Tensor y = Tensor::empty({sequences.tokens, heads * head_size});

@@ -17,8 +17,9 @@ void check_fits(const char* op, const char* name, const Tensor& part, const Shap
 
 Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
                    int padding) {
-  if (x.shape().rank() != 4)
+  if (x.shape().rank() != 4) {
     fail("{}: input {} is not [batch, channels, height, width]", op, x.shape().str());
+  }
   if (std::min<int64_t>({kernel_h, kernel_w, stride}) < 1 || padding < 0) {
     fail("{}: a {}×{} window with stride {} and padding {} is impossible", op, kernel_h, kernel_w, stride,
          padding);

@@ -9,6 +9,8 @@
 
 namespace ringlet {
 
+// A scalar is one row of one element.
+inline int64_t row_count(const Tensor& x) { return x.shape().rank() == 0 ? 1 : x.size(0); }
 // The elements of one row, also when there are no rows.
 inline int64_t row_size(const Tensor& x) { return x.shape().rank() == 0 ? 1 : x.shape().with(0, 1).count(); }
 

@@ -21,15 +21,17 @@ Tensor keys_for(int64_t rows) {
 }  // namespace
 
 void set_row_keys(const Tensor& keys) {
-  if (keys.defined() && keys.dtype() != DType::i32)
+  if (keys.defined() && keys.dtype() != DType::i32) {
     fail("set_row_keys: keys are i32, not {}", name_of(keys.dtype()));
+  }
   row_keys = keys;
   masks_drawn = 0;
 }
 
 DrawnMask draw_mask(const char* op, int64_t rows, float probability) {
-  if (!(probability >= 0 && probability <= 1))
+  if (!(probability >= 0 && probability <= 1)) {
     fail("{}: probability {} is not between 0 and 1", op, probability);
+  }
   if (probability == 0) return {};
   const Tensor keys = keys_for(rows);
   return {keys,
@@ -42,7 +44,7 @@ DrawnMask draw_mask(const char* op, int64_t rows, float probability) {
 Tensor dropout(const Tensor& x, float probability, const Tensor& residual) {
   check_fits("dropout", "residual", residual, x.shape(), x);
   if (probability == 0) return residual.defined() ? x + residual : x;
-  const int64_t rows = x.shape().rank() == 0 ? 1 : x.size(0);
+  const int64_t rows = row_count(x);
   const int64_t pixels = x.shape().rank() == 4 ? x.size(2) * x.size(3) : 1;
   const int64_t channels = x.shape().rank() == 4 ? x.size(1) : row_size(x);
 

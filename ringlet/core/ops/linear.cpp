@@ -19,8 +19,7 @@ Tensor product(const char* op, const Tensor& x, const Tensor& weight, WeightOrde
   const int64_t rows = x.count() / in;
   check_fits(op, "bias", bias, {out}, weight);
 
-  // ReLU's backward pass needs only its output. The other activations fuse when there will be no backward
-  // pass.
+  // ReLU's backward pass needs only its output. The other activations fuse only without a backward pass.
   const bool relu = activation == Activation::relu;
   if (!relu && activation != Activation::none && needs_backward({x, weight, bias})) {
     return activate(product(op, x, weight, order, bias, Activation::none), activation);

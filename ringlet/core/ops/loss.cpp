@@ -1,5 +1,5 @@
-// Losses. A loss ends the forward pass, so each computes its gradient at once, while its input is still in
-// cache.
+// Losses and scores. A loss ends the forward pass, so the cross-entropies compute their gradients at once,
+// while the logits are still in the cache.
 #include <ringlet/core/ops/common.hpp>
 
 #include <algorithm>
@@ -22,8 +22,9 @@ void check_targets(const char* op, const Tensor& x, const Tensor& targets) {
 
 float one_over(const char* op, std::optional<int64_t> global_count, int64_t rows) {
   const int64_t count = global_count.value_or(rows);
-  if (count < 0 || (count == 0 && rows > 0))
+  if (count < 0 || (count == 0 && rows > 0)) {
     fail("{}: {} rows cannot have a global count of {}", op, rows, count);
+  }
   return count > 0 ? 1 / static_cast<float>(count) : 0;
 }
 
@@ -34,8 +35,9 @@ Tensor gradient_for(const Tensor& input) {
 // `gradient` was computed for a `dloss` of 1, which is what it nearly always is.
 void add_scaled(const Tensor& input, const Tensor& gradient, const Tensor& dloss) {
   if (!gradient.defined()) return;
-  if (!dloss.state().is_seed)
+  if (!dloss.state().is_seed) {
     backend().scale_by(gradient.data(), dloss.data(), 1, gradient.data(), gradient.count());
+  }
   add_gradient(input, gradient);
 }
 
@@ -122,8 +124,7 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
 
 Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<int64_t> global_count) {
   check_fits("mse_loss", "target", target, prediction.shape(), prediction);
-  const int64_t rows = prediction.shape().rank() == 0 ? 1 : prediction.size(0);
-  const float scale = one_over("mse_loss", global_count, rows) /
+  const float scale = one_over("mse_loss", global_count, row_count(prediction)) /
                       static_cast<float>(std::max<int64_t>(row_size(prediction), 1));
 
   const Span span("mse_loss");

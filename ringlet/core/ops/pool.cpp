@@ -27,8 +27,9 @@ Tensor average(const char* op, const Tensor& x, const PoolShape& shape) {
 
 Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
   constexpr int kLargest = 15;  // a winner's place in its window is kept in a byte
-  if (options.kernel > kLargest)
+  if (options.kernel > kLargest) {
     fail("max_pool2d: the window is at most {}, not {}", kLargest, options.kernel);
+  }
   const PoolShape shape = pool_shape("max_pool2d", x, options);
 
   const Span span("max_pool2d");

@@ -1,5 +1,4 @@
-// Reshaping follows the logical order of elements, so channels-last tensors are transposed on the way in and
-// out.
+// Reshaping follows the logical order of elements, so it transposes to and from channels-last.
 #include <ringlet/core/ops/common.hpp>
 
 namespace ringlet {

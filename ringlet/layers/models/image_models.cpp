@@ -89,8 +89,7 @@ class ConvUnits : public Module {
 
 // ---- Little work that still reads 99% of MNIST
 
-// Strides shrink the image without computing what pooling would drop, and BatchNorm allows a high learning
-// rate.
+// Strides shrink the image without computing what pooling would drop. BatchNorm allows a high learning rate.
 struct Fast : Module {
   explicit Fast(const ImageModelShape& shape)
       : features(add<ConvUnits>("features")),
@@ -204,8 +203,9 @@ ImageModel make_image_model(const std::string& name, const ImageModelShape& shap
   if (name == "fast") return {std::make_unique<Fast>(shape), "fc2"};
   if (name == "resnet18") return {std::make_unique<ResNet18>(shape), "fc"};
   if (name == "mobilenet") return {std::make_unique<MobileNet>(shape, kFullWidths), "classifier.0"};
-  if (name == "mobilenet_0.5flops")
+  if (name == "mobilenet_0.5flops") {
     return {std::make_unique<MobileNet>(shape, kHalfFlopsWidths), "classifier.0"};
+  }
   fail<InputError>("there is no model '{}'", name);
 }
 

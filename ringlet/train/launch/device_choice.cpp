@@ -15,7 +15,7 @@ DeviceChoice survey(const std::string& name) {
   if (choice.gpus > 0) return choice;
 
   if (!choice.problem.empty()) fail<InputError>("--device {}: {}", name, choice.problem);
-  // The device knows best why it has no GPU.
+  // Opening the device throws an error that says best why it has no GPU.
   (choice.device == Device::sim ? sim::make_backend : cuda::make_backend)({});
   fail<InputError>("--device {}: no GPU is visible; check CUDA_VISIBLE_DEVICES", name);
 }
@@ -33,8 +33,9 @@ DeviceChoice choose_device(LaunchOptions& options) {
     fail<InputError>("--precision {} needs --device cuda or sim: the CPU computes in fp32{}",
                      options.precision, why);
   }
-  if (options.backend == "nccl")
+  if (options.backend == "nccl") {
     fail<InputError>("--backend nccl needs GPUs: on the CPU use shm or gloo{}", why);
+  }
   return choice;
 }
 
@@ -62,9 +63,10 @@ std::unique_ptr<Backend> open_device(Device device, int gpu, LaunchOptions& opti
 }
 
 void choose_backend(Device device, bool one_host, LaunchOptions& options) {
-  // The real NCCL cannot run on the simulator, so there only the tests' double of it is asked for by name.
-  if (options.backend == "auto")
+  // On the simulator nccl is only the tests' double, so it must be asked for by name.
+  if (options.backend == "auto") {
     options.backend = device == Device::cuda ? "nccl" : one_host ? "shm" : "gloo";
+  }
   if (options.backend == "shm" && !one_host) {
     fail<InputError>("--backend shm needs all ranks on one host, in one container: use gloo or auto");
   }

@@ -77,7 +77,8 @@ int launch(int argc, char** argv, const std::function<void(World&)>& body) {
 
 int launch(Flags& flags, int argc, char** argv, const std::function<void(World&)>& body,
            const LaunchHooks& hooks) {
-  // Ctrl-C also ends a `tee` that reads the output, and the job must outlive it to save.
+  // Ctrl-C also ends a `tee` that reads the output, and the job must outlive it to save. And Gloo may write
+  // to a rank that has just died.
   std::signal(SIGPIPE, SIG_IGN);
   LaunchOptions options;
   try {

@@ -9,6 +9,7 @@
 #include <set>
 
 #include <ringlet/comm/control/bytes.hpp>
+#include <ringlet/core/environment.hpp>
 
 namespace ringlet {
 namespace {

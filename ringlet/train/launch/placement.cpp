@@ -3,9 +3,9 @@
 #include <unistd.h>
 
 #include <charconv>
-#include <cstdlib>
 
 #include <ringlet/comm/control/bytes.hpp>
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 
 namespace ringlet {
@@ -29,7 +29,7 @@ constexpr Convention kConventions[] = {
     {Launcher::slurm, "SLURM_PROCID", "SLURM_STEP_NUM_TASKS", "SLURM_LOCALID", ""},
 };
 
-std::optional<int> number_in(const std::string& name, int low, int high) {
+std::optional<int> number_in(const char* name, int low, int high) {
   const std::string text = variable(name);
   if (text.empty()) return std::nullopt;
   int number = 0;
@@ -109,11 +109,6 @@ comm::Endpoint network_endpoint(const Placement& placement, const LaunchOptions&
 }
 
 }  // namespace
-
-std::string variable(const std::string& name) {
-  const char* value = std::getenv(name.c_str());
-  return value != nullptr ? value : "";
-}
 
 Placement read_placement(const LaunchOptions& options) {
   for (const Convention& convention : kConventions) {

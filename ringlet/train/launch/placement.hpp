@@ -28,9 +28,6 @@ Placement read_placement(const LaunchOptions& options);
 // Where and as what this rank meets the others.
 comm::Meeting plan_meeting(const Placement& placement, const LaunchOptions& options);
 
-// An environment variable, or "".
-std::string variable(const std::string& name);
-
 // The first host of a Slurm list such as "n[01-03,07],m5".
 std::string first_slurm_host(const std::string& list);
 

@@ -8,6 +8,7 @@
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/comm/groups.hpp>
 #include <ringlet/comm/shm/shared_memory.hpp>
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/launch/device_choice.hpp>
 #include <ringlet/train/launch/layout.hpp>
@@ -101,12 +102,7 @@ class RankWorld final : public World {
     }
   }
 
-  void take_time(const std::function<void()>& work) override {
-    peers_.begin_long_work();
-    const std::unique_ptr<comm::Peers, void (*)(comm::Peers*)> end(
-        &peers_, [](comm::Peers* peers) { peers->end_long_work(); });
-    work();
-  }
+  void take_time(const std::function<void()>& work) override { peers_.take_time(work); }
 
   void note_step(int64_t step) override {
     peers_.note_step(step);

@@ -23,12 +23,12 @@ void on_signal(int signal, siginfo_t* info, void* /*context*/) {
 }  // namespace
 
 bool StopRequests::is_repeat() {
-  constexpr int64_t kEcho = 50'000'000;
+  constexpr int64_t kEchoNanoseconds = 50'000'000;
   timespec time{};
   clock_gettime(CLOCK_MONOTONIC, &time);
   const int64_t now = time.tv_sec * 1'000'000'000 + time.tv_nsec;
   int64_t first = 0;
-  return !std::atomic_ref(first_).compare_exchange_strong(first, now) && now - first > kEcho;
+  return !std::atomic_ref(first_).compare_exchange_strong(first, now) && now - first > kEchoNanoseconds;
 }
 
 SignalHandlers::SignalHandlers() {

@@ -36,8 +36,7 @@ class SignalHandlers {
 };
 
 sigset_t stop_signals();
-// Passes the supervisor's signal on. It never counts as a second one, since Ctrl-C reaches the ranks directly
-// too.
+// Passes the supervisor's signal on. It never counts as a second one, since Ctrl-C also reaches each rank.
 void forward_signal(pid_t rank, int signal);
 // As in "SIGKILL".
 std::string signal_name(int signal);

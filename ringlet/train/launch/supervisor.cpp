@@ -54,8 +54,9 @@ pid_t start_copy(const Variables& variables) {
 
 Variables shared_variables(const LaunchOptions& options) {
   uint64_t nonce = getpid();
-  if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) < 0)
+  if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) < 0) {
     nonce ^= comm::Clock::now().time_since_epoch().count();
+  }
   return {{"WORLD_SIZE", std::to_string(options.nnodes * *options.nproc)},
           {"LOCAL_WORLD_SIZE", std::to_string(*options.nproc)},
           {kJobVariable, options.nnodes == 1 ? std::to_string(nonce) : ""}};

@@ -31,8 +31,9 @@ void attend(const Array& qkv, const Heads& heads, const Mask& mask, int64_t star
     for (int64_t key = start; key <= query; ++key) {
       const double weight =
           weights[key - start] / total * mask.factor(query, (key - start) * heads.count + head);
-      for (int d = 0; d < heads.size; ++d)
+      for (int d = 0; d < heads.size; ++d) {
         out[query * width + head * heads.size + d] += weight * part(key, 2)[d];
+      }
     }
   }
 }
@@ -58,8 +59,9 @@ Row attention_row(const std::vector<int32_t>& lengths, const Heads& heads, doubl
     Array out({tokens, width});
     int64_t start = 0;
     for (const int32_t length : lengths) {
-      for (int64_t query = start; query < start + length; ++query)
+      for (int64_t query = start; query < start + length; ++query) {
         attend(in[0], heads, mask, start, query, out);
+      }
       start += length;
     }
     return {out};

@@ -219,8 +219,9 @@ Rows reduction_rows() {
       bias_backward_row(9, 31, true, false),
       bias_backward_row(700, 260, true, true).large(),
   };
-  for (const int64_t count : kCounts)
+  for (const int64_t count : kCounts) {
     rows.insert(rows.end(), {sum_row({count}, false), sum_of_squares_row(count)});
+  }
   for (const Shape& shape : {Shape{0, 5}, {1, 1}, {7, 3}, {37, 128}, {1031, 17}, {3, 521}}) {
     for (const bool relu : {false, true}) rows.push_back(bias_backward_row(shape[0], shape[1], relu, true));
   }

@@ -57,8 +57,9 @@ Row gemm_row(const Sizes& sizes, const GemmOptions& options) {
   };
   const auto reference = [=](const Arrays& in) -> Arrays {
     Array c = multiply(sizes, in[0], options.transpose_a, in[1], options.transpose_b, in[2]);
-    for (int64_t i = 0; i < c.count(); ++i)
+    for (int64_t i = 0; i < c.count(); ++i) {
       c[i] = apply(options.activation, c[i]) + in[in_place ? 4 : 3].or_zero(i);
+    }
     return {c};
   };
   return {.name = fmt::format("gemm {}{} m={} n={} k={}{}{}", options.transpose_a ? 'T' : 'N',
