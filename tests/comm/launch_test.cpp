@@ -1,10 +1,11 @@
-// How a rank works out its place, its cores and its GPU.
+// How a program launches, and how a rank works out its place, its cores and its GPU.
 #include <doctest/doctest.h>
 
 #include <cstdlib>
 #include <filesystem>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/train/launch.hpp>
 #include <ringlet/train/launch/layout.hpp>
 #include <tests/support/scratch_folder.hpp>
 
@@ -25,6 +26,17 @@ class Variables {
 };
 
 comm::Meeting meeting() { return plan_meeting(read_placement({}), {}); }
+
+// With one rank, since that starts no process even if the second call is let through.
+TEST_CASE("a second launch is refused") {
+  std::string words[] = {"comm_test", "--device=cpu", "--nproc=1"};
+  char* argv[] = {words[0].data(), words[1].data(), words[2].data(), nullptr};
+  int runs = 0;
+  const auto body = [&](World& /*world*/) { ++runs; };
+  CHECK(launch(3, argv, body) == 0);
+  CHECK(launch(3, argv, body) == 1);
+  CHECK(runs == 1);
+}
 
 TEST_CASE("the first host of a Slurm list") {
   CHECK(first_slurm_host("node7") == "node7");

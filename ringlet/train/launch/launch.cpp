@@ -1,7 +1,9 @@
 // Decides whether this process is a rank, or the supervisor that starts this host's ranks.
 #include <ringlet/train/launch.hpp>
 
+#include <algorithm>
 #include <csignal>
+#include <utility>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/launch/device_choice.hpp>
@@ -82,6 +84,9 @@ int launch(Flags& flags, int argc, char** argv, const std::function<void(World&)
   std::signal(SIGPIPE, SIG_IGN);
   LaunchOptions options;
   try {
+    // Each rank is a copy of the program, so at a second call the copies would start copies without end.
+    static bool launched = false;
+    if (std::exchange(launched, true)) fail("launch was called twice: do all of the work in one body");
     options.add_flags(flags);
     if (!flags.parse(argc, argv)) return 0;
     return start(options, hooks.after_parsing ? hooks.after_parsing() : std::nullopt, body);
