@@ -196,6 +196,15 @@ def test_a_signal_ends_a_job_that_has_nothing_to_save():
     assert harness.finish(job, status=143).stderr == ""
 
 
+def test_ranks_do_not_keep_the_supervisors_blocked_signals():
+    job, pids = start_endless()
+    status = Path(f"/proc/{pids[1]}/status").read_text()
+    job.terminate()
+    harness.finish(job, status=143)
+    blocked = int(status.partition("SigBlk:")[2].split()[0], 16)
+    assert not any(blocked >> (number - 1) & 1 for number in (signal.SIGINT, signal.SIGTERM, signal.SIGCHLD))
+
+
 def test_ranks_end_when_the_supervisor_is_killed():
     job, pids = start_endless()
     os.kill(pids[1], signal.SIGSTOP)

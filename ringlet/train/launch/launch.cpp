@@ -31,14 +31,7 @@ void settle_node_rank(const Placement& placement, LaunchOptions& options) {
 
 // CUDA starts threads, which must not be the ones to take the supervisor's signals.
 DeviceChoice choose_device_quietly(LaunchOptions options) {
-  struct Blocked {
-    sigset_t signals = stop_signals(), previous{};
-    Blocked() {
-      sigaddset(&signals, SIGCHLD);
-      pthread_sigmask(SIG_BLOCK, &signals, &previous);
-    }
-    ~Blocked() { pthread_sigmask(SIG_SETMASK, &previous, nullptr); }
-  } const blocked;
+  const HeldSignals held;
   return choose_device(options);
 }
 

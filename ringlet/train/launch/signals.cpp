@@ -14,6 +14,13 @@ std::atomic<bool> deferred = false;
 std::atomic<int> first_signal = 0;
 StopRequests requests;
 
+sigset_t job_signals() {
+  sigset_t signals;
+  sigemptyset(&signals);
+  for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, signal);
+  return signals;
+}
+
 void on_signal(int signal, siginfo_t* info, void* /*context*/) {
   if (!deferred || (info->si_code != SI_QUEUE && requests.is_repeat())) _exit(kSignalStatus + signal);
   int none = 0;
@@ -32,16 +39,13 @@ bool StopRequests::is_repeat() {
 }
 
 SignalHandlers::SignalHandlers() {
-  deferred = false;
-  first_signal = 0;
-  requests = {};
   struct sigaction action{};
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
-  action.sa_mask = stop_signals();
+  action.sa_mask = job_signals();
   sigaction(SIGINT, &action, &interrupt_);
   sigaction(SIGTERM, &action, &terminate_);
-  pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);  // the supervisor starts ranks with them blocked
+  pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);  // the supervisor starts ranks with them held
 }
 
 SignalHandlers::~SignalHandlers() {
@@ -53,12 +57,13 @@ void SignalHandlers::defer() { deferred = true; }
 
 int SignalHandlers::received() { return first_signal; }
 
-sigset_t stop_signals() {
-  sigset_t signals;
-  sigemptyset(&signals);
-  sigaddset(&signals, SIGINT);
-  sigaddset(&signals, SIGTERM);
-  return signals;
+HeldSignals::HeldSignals() : held_(job_signals()) { pthread_sigmask(SIG_BLOCK, &held_, &previous_); }
+
+HeldSignals::~HeldSignals() { pthread_sigmask(SIG_SETMASK, &previous_, nullptr); }
+
+int HeldSignals::take() const {
+  const timespec patience{.tv_nsec = 100'000'000};
+  return sigtimedwait(&held_, nullptr, &patience);
 }
 
 void forward_signal(pid_t rank, int signal) { sigqueue(rank, signal, {}); }

@@ -1,4 +1,4 @@
-// SIGINT and SIGTERM.
+// SIGINT and SIGTERM, which stop a job, and SIGCHLD, which tells the supervisor that a rank has ended.
 #pragma once
 
 #include <csignal>
@@ -35,7 +35,22 @@ class SignalHandlers {
   struct sigaction terminate_{};
 };
 
-sigset_t stop_signals();
+// While it lives, the three signals stay pending: in this thread, and in threads and processes that it
+// starts.
+class HeldSignals {
+ public:
+  HeldSignals();
+  ~HeldSignals();
+  HeldSignals(const HeldSignals&) = delete;
+  HeldSignals& operator=(const HeldSignals&) = delete;
+
+  // The next of them, or -1 if none comes within a tenth of a second.
+  int take() const;
+
+ private:
+  sigset_t held_, previous_{};
+};
+
 // Passes the supervisor's signal on. It never counts as a second one, since Ctrl-C also reaches each rank.
 void forward_signal(pid_t rank, int signal);
 // As in "SIGKILL".

@@ -68,11 +68,7 @@ void on_child_signal(int /*signal*/) {}
 class Supervisor {
  public:
   explicit Supervisor(const LaunchOptions& options) : board_(sizeof(BoardEntry) * *options.nproc) {
-    // Blocked signals wait for `sigtimedwait`, and the ranks keep them blocked until they can handle them.
-    sigaddset(&signals_, SIGCHLD);
     std::signal(SIGCHLD, on_child_signal);
-    pthread_sigmask(SIG_BLOCK, &signals_, &previous_mask_);
-
     Variables variables = shared_variables(options);
     variables[kBoardVariable] = board_.path();
     for (int local = 0; local < *options.nproc; ++local) {
@@ -83,14 +79,9 @@ class Supervisor {
     }
   }
 
-  ~Supervisor() { pthread_sigmask(SIG_SETMASK, &previous_mask_, nullptr); }
-  Supervisor(const Supervisor&) = delete;
-  Supervisor& operator=(const Supervisor&) = delete;
-
   int run() {
     while (reap() > 0) {
-      const timespec pause{.tv_nsec = 100'000'000};
-      const int signal = sigtimedwait(&signals_, nullptr, &pause);
+      const int signal = signals_.take();
       if (signal == SIGINT || signal == SIGTERM) on_stop_signal(signal);
       if (comm::Clock::now() >= deadline_) kill_all();
     }
@@ -193,7 +184,7 @@ class Supervisor {
 
   comm::SharedMemory board_;
   std::vector<Rank> ranks_;
-  sigset_t signals_ = stop_signals(), previous_mask_{};
+  HeldSignals signals_;  // the ranks start with them held too, until they can handle them
   StopRequests requests_;
   int signal_ = 0;
   comm::Deadline deadline_ = comm::Deadline::max();
