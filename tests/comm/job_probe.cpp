@@ -2,7 +2,7 @@
 #include <unistd.h>
 
 #include <chrono>
-#include <cstdlib>
+#include <csignal>
 #include <thread>
 
 #include <ringlet/core/error.hpp>
@@ -17,6 +17,7 @@ struct Script {
   int64_t steps = 10;
   double seconds = 0;
   bool defer = false;
+  int last_signal = 0;
 };
 
 void sleep_for(double seconds) { std::this_thread::sleep_for(std::chrono::duration<double>(seconds)); }
@@ -80,5 +81,12 @@ int main(int argc, char** argv) {
   flags.number("--steps", script.steps, "How many to take");
   flags.number("--seconds", script.seconds, "The length of a sleep or a save");
   flags.toggle("--defer", script.defer, "Stop together on a signal");
-  return ringlet::launch(flags, argc, argv, [&](ringlet::World& world) { run(world, script); });
+  flags.number("--last-signal", script.last_signal, "What the actor raises once launch has returned");
+  bool is_actor = false;
+  const int status = ringlet::launch(flags, argc, argv, [&](ringlet::World& world) {
+    is_actor = world.rank() == script.actor;
+    run(world, script);
+  });
+  if (is_actor && script.last_signal != 0) std::raise(script.last_signal);
+  return status;
 }

@@ -75,6 +75,12 @@ def test_a_death_during_start_up_is_named():
         assert all(map(jobs.is_gone, pids))
 
 
+@pytest.mark.parametrize("number, status", [(signal.SIGKILL, 1), (signal.SIGTERM, 143)])
+def test_a_death_on_the_way_out_is_named(number, status):
+    line = error_of("--last-signal", int(number), status=status)
+    assert "rank 1 (pid" in line and line.endswith(f"was killed by {number.name} after launch had returned")
+
+
 def test_an_error_keeps_its_status_and_is_printed_once():
     assert error_of("--act", "throw", "--nproc", 3) == "job_probe: rank 1: the actor fails"
     assert error_of("--act", "bad-input", "--actor", 0, status=2).endswith("rank 0: the actor has bad input")

@@ -96,11 +96,20 @@ class Supervisor {
     std::optional<int> end;  // as waitpid gives it
     bool killed_here = false;
 
-    int status() const { return WIFEXITED(*end) ? WEXITSTATUS(*end) : 1; }
+    int status() const {
+      if (WIFEXITED(*end)) return WEXITSTATUS(*end);
+      const int signal = WTERMSIG(*end);
+      return signal == SIGINT || signal == SIGTERM ? kSignalStatus + signal : 1;
+    }
     bool stopped_by_signal() const {
       return status() == kSignalStatus + SIGINT || status() == kSignalStatus + SIGTERM;
     }
-    bool died() const { return *end != 0 && entry->state == State::running && !killed_here; }
+    // Once it has finished, its status is the program's own, and only a signal is news.
+    bool died() const {
+      if (killed_here) return false;
+      return entry->state == State::finished ? WIFSIGNALED(*end)
+                                             : entry->state == State::running && *end != 0;
+    }
   };
 
   // Returns how many still run.
@@ -165,6 +174,7 @@ class Supervisor {
     } else {
       text += fmt::format("exited with status {}", rank.status());
     }
+    if (rank.entry->state == State::finished) return text + " after launch had returned";
     if (rank.entry->step_plus_one > 0) text += fmt::format(" at step {}", rank.entry->step_plus_one - 1);
     const size_t others = ranks_.size() - 1;
     return others == 0 ? text
