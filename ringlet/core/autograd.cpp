@@ -117,6 +117,9 @@ bool needs_backward(std::initializer_list<Tensor> inputs) {
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor&)> backward) {
   if (!needs_backward(inputs)) return;
+  if (std::ranges::any_of(inputs, [&](const Tensor& input) { return input.is(result); })) {
+    fail("record: the result of {} is one of its inputs; use detach() to make it a tensor of its own", op);
+  }
   auto node = std::make_unique<Node>(Node{op, ++next_sequence, {}, std::move(backward)});
   node->inputs.reserve(inputs.size());
   std::ranges::copy_if(inputs, std::back_inserter(node->inputs), &Tensor::requires_grad);

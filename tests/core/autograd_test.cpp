@@ -85,6 +85,7 @@ TEST_CASE_FIXTURE(OnCpu, "a user's op needs only a closure") {
 TEST_CASE_FIXTURE(OnCpu, "misuse is named") {
   const Tensor x = variable({1, 2});
   CHECK_THROWS_WITH((x * 2).backward(), "backward: tensor [2] is not a scalar");
+  CHECK_THROWS_WITH(record("identity", x, {x}, [](const Tensor&) {}), doctest::Contains("one of its inputs"));
   const Tensor loss = sum(x);
   loss.backward();
   CHECK_THROWS_WITH(loss.backward(), doctest::Contains("has freed the graph"));
