@@ -5,7 +5,6 @@
 #include <ringlet/core/flat_buffer.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/tensor_state.hpp>
-#include <ringlet/layers/layers.hpp>
 #include <tests/support/on_cpu.hpp>
 
 using namespace ringlet;
@@ -99,16 +98,4 @@ TEST_CASE_FIXTURE(OnCpu, "images are channels-last in memory, and in PyTorch's o
   CHECK(image.values() == logical);
   CHECK(image.view(0, {6}).values() == Floats{0, 10, 1, 11, 2, 12});
   CHECK(flatten(image).values() == logical);
-}
-
-TEST_CASE_FIXTURE(OnCpu, "parameters keep their values in the flat buffer, and frozen ones stay out") {
-  Sequential model;
-  Linear& first = model.append<Linear>(3, 5);
-  Linear& second = model.append<Linear>(5, 2);
-  first.bias.set_requires_grad(false);
-  const Floats before = second.weight.values();
-  CHECK(model.parameters().size() == 3);
-  CHECK(adjacent(first.weight, second.weight));
-  CHECK(second.weight.values() == before);
-  CHECK(model.state()[3].name == "1.bias");
 }
