@@ -1,5 +1,8 @@
 #include <ringlet/train/evaluation.hpp>
 
+#include <algorithm>
+#include <exception>
+
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/plain_values.hpp>
@@ -7,23 +10,47 @@
 #include <ringlet/train/run_folder.hpp>
 
 namespace ringlet {
+namespace {
 
-Evaluation evaluate(World& world, Task& task) {
-  struct Share {
-    Score score;
-    bool interrupted;
-  };
+// One rank's part of an evaluation.
+struct Share {
+  Score score;
+  bool interrupted = false, failed = false;
+};
+
+// An error on one rank ends all of them at once, so it is held back until rank 0 has saved.
+[[noreturn]] void end_with(World& world, const std::exception_ptr& own_error) {
+  world.group().barrier();
+  if (own_error) std::rethrow_exception(own_error);
+  world.group().barrier();  // where the other ranks are ended, with that error as the cause
+  fail("the evaluation failed on another rank");
+}
+
+}  // namespace
+
+Evaluation evaluate(World& world, Task& task, const std::function<void()>& rescue) {
   const auto interrupted = [&] { return world.stop_signal() != 0; };
-  const NoGrad no_grad;
+  Score own;
+  std::exception_ptr error;
   task.model().eval();
-  const Score own = task.evaluate(interrupted).value_or(Score());
+  try {
+    const NoGrad no_grad;
+    // A rank that fails early waits for the whole of the others' evaluation, which may outlast --timeout.
+    world.take_time([&] { own = task.evaluate(interrupted).value_or(Score()); });
+  } catch (...) {
+    if (!rescue) throw;
+    error = std::current_exception();
+  }
   task.model().train();
 
-  Score score;
-  for (const Share& share : values_of_all_ranks(world, Share{own, interrupted()})) {
-    if (share.interrupted) return {.interrupted = true};
-    score += share.score;
+  const std::vector<Share> shares = values_of_all_ranks(world, Share{own, interrupted(), error != nullptr});
+  if (std::ranges::any_of(shares, &Share::failed)) {
+    rescue();
+    end_with(world, error);
   }
+  if (std::ranges::any_of(shares, &Share::interrupted)) return {.interrupted = true};
+  Score score;
+  for (const Share& share : shares) score += share.score;
   return {score.total > 0 ? std::optional(score) : std::nullopt};
 }
 

@@ -1,6 +1,7 @@
 // Scores a task's weights on its held-out data. All three functions are collective.
 #pragma once
 
+#include <functional>
 #include <optional>
 #include <string>
 
@@ -16,7 +17,8 @@ struct Evaluation {
   bool interrupted = false;  // some rank has had a signal
 };
 
-Evaluation evaluate(World& world, Task& task);
+// If the task throws on any rank, all ranks run `rescue` before that error ends the job.
+Evaluation evaluate(World& world, Task& task, const std::function<void()>& rescue = {});
 
 // Loads --init on every rank, and prints the task's notices.
 void load_initial_weights(World& world, Task& task, const std::string& path);

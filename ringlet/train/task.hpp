@@ -63,6 +63,7 @@ class Task {
 
   // Scores this rank's share of the held-out data; the Trainer sets evaluation mode and adds up the ranks.
   // Once `interrupted` says so, the score no longer matters and this should return soon.
+  // It must issue no collective, since another rank may have returned early or thrown.
   virtual std::optional<Score> evaluate(const std::function<bool()>& /*interrupted*/) { return std::nullopt; }
 
   // Loads --init, which is not called for a resumed run. Returns notices for the user.

@@ -193,11 +193,11 @@ class Trainer {
     });
   }
 
-  // A signal cuts the evaluation short, and a resumed run makes up for it.
+  // If a signal or an error cuts the evaluation short, the steps are saved, and a resumed run repeats it.
   void score_weights() {
     if (!settings_.evaluates || progress_.evaluated_step == progress_.step) return;
     stepper_->drop_graph();
-    const auto [score, interrupted] = evaluate(world_, task_);
+    const auto [score, interrupted] = evaluate(world_, task_, [&] { save_before_stopping(); });
     if (interrupted) stop_on_signal();
     if (!score) return;
     if (!std::isfinite(score->loss())) fail_as_diverged("the held-out loss is not finite", progress_.step);
@@ -235,13 +235,17 @@ class Trainer {
     task_.on_best(folder_->path());
   }
 
-  [[noreturn]] void stop_on_signal() {
+  void save_before_stopping() {
     pause([&] { save_all(); });
     on_main([&] {
       reporter_->say(
           fmt::format("Stopped and saved after step {}. To go on, repeat the command with --out {} --resume",
                       progress_.step, folder_->path()));
     });
+  }
+
+  [[noreturn]] void stop_on_signal() {
+    save_before_stopping();
     throw Interrupted{std::ranges::max(values_of_all_ranks(world_, world_.stop_signal()))};
   }
 

@@ -10,7 +10,8 @@ import signal
 import time
 
 import pytest
-from harness import ROOT, events, finish, read_floats, run, start, wait_until, write_digits
+from harness import ROOT, events, finish, program, read_floats, run, start, wait_until, write_digits
+from picture_sets import write_classes
 
 FILES = ("model.safetensors", "best.safetensors", "checkpoint.safetensors")
 
@@ -243,3 +244,35 @@ def test_a_signal_cuts_an_evaluation_short_and_the_resumed_run_repeats_it(tmp_pa
     assert not events(tmp_path / "run", "eval")
     assert "after step 1" in run("mnist_ddp", *command).stdout
     assert [event["total"] for event in events(tmp_path / "run", "eval")] == [10000]
+
+
+# The held-out pictures are dealt to the ranks in turn, so ant/0.png is rank 0's and ant/1.png is rank 1's.
+@pytest.mark.parametrize(
+    ("damaged", "more"),
+    [
+        ("0.png", ["--nproc", 1]),
+        ("0.png", ["--nproc", 2]),
+        ("1.png", ["--nproc", 3]),
+        ("1.png", ["--nproc", 2, "--max-steps", 2]),
+        ("1.png", ["--nproc", 2, "--device", "sim", "--backend", "shm"]),
+    ],
+)
+def test_an_error_in_an_evaluation_loses_no_step(tmp_path, damaged, more):
+    program("image_ddp")  # a build without it decodes no pictures
+    data, out = tmp_path / "data", tmp_path / "run"
+    write_classes(data / "train")
+    picture = write_classes(data / "val", count=2) / "ant" / damaged
+    # The pictures are streamed, so damage past a header is found only by the evaluation.
+    recipe = ["--cache-mb", 0, "--batch-size", 2, "--epochs", 2, "--resume", *more]
+    run("mnist_ddp", *flags(data, tmp_path / "unbroken", *recipe))
+
+    whole = picture.read_bytes()
+    picture.write_bytes(whole[:-60])
+    result = run("mnist_ddp", *flags(data, out, *recipe), status=2)
+    assert result.stderr.count(str(picture)) == 1
+    step = events(tmp_path / "unbroken", "eval")[0]["step"]
+    assert f"saved after step {step}." in result.stdout
+
+    picture.write_bytes(whole)
+    assert f"after step {step}\n" in run("mnist_ddp", *flags(data, out, *recipe)).stdout
+    assert_same_run(out, tmp_path / "unbroken")
