@@ -37,6 +37,17 @@ class DeviceCopy {
   Tensor memory_;
 };
 
+// A program may fill in a Dataset of its own.
+void check(const Dataset& data, const Augmentation& augmentation) {
+  if (!data.samples.empty() && data.images == nullptr) fail("Loader: the data set has samples but no images");
+  const auto [channels, height, width] = data.preprocessing.size;
+  if ((channels != 1 && channels != 3) || (!data.samples.empty() && std::min(height, width) < 1)) {
+    fail("Loader: preprocessing.size is [{}, {}, {}], but needs 1 or 3 channels, a height and a width",
+         channels, height, width);
+  }
+  if (augmentation.shift < 0) fail("Loader: the shift {} is negative", augmentation.shift);
+}
+
 Tensor first_rows(const Tensor& tensor, int64_t rows) {
   return rows == tensor.size(0) ? tensor : tensor.view(0, tensor.shape().with(0, rows));
 }
@@ -47,6 +58,7 @@ struct Loader::State {
   State(Dataset dataset, const ProcessGroup& group, const LoaderOptions& options)
       : data(std::move(dataset)),
         sampler(data.size(), group, {options.batch_size, options.grad_accum, options.shuffle, options.seed}) {
+    check(data, options.augmentation);
     const ImageSize& size = data.preprocessing.size;
     const int64_t rows = std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
     inputs = Tensor::empty({rows, size.channels, size.height, size.width});

@@ -117,6 +117,18 @@ TEST_CASE_FIXTURE(OnCpu, "a worker's error comes out with its batch") {
   CHECK_THROWS_WITH_AS(loader.next(), "image 5", InputError);
 }
 
+TEST_CASE_FIXTURE(OnCpu, "a data set that is not filled in is refused") {
+  const Seat seat(0, 1);
+  Dataset data = noise(3);
+  CHECK_THROWS_WITH(Loader(data, seat, {.augmentation = {.shift = -1}}), doctest::Contains("shift -1"));
+  data.preprocessing.size.channels = 4;
+  CHECK_THROWS_WITH(Loader(data, seat), doctest::Contains("[4, 5, 6]"));
+  data.preprocessing = {};
+  CHECK_THROWS_WITH(Loader(data, seat), doctest::Contains("[1, 0, 0]"));
+  data.images = nullptr;
+  CHECK_THROWS_WITH(Loader(data, seat), doctest::Contains("no images"));
+}
+
 TEST_CASE("holding out takes the same share of each class, and never a class's only image") {
   DataSplits data{.classes = {"one", "two", "many"}};
   for (int32_t index = 0; index < 103; ++index) {

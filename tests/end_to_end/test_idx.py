@@ -37,6 +37,7 @@ NAMES = {
     "a raw file named .gz": lambda name: name + ".gz",
     "raw/": lambda name: "raw/" + name,
     "MNIST/raw/": lambda name: "MNIST/raw/" + name,
+    "mnist/MNIST/raw/": lambda name: "mnist/MNIST/raw/" + name,
     "a prefix": lambda name: "qmnist-" + name.replace("t10k", "test"),
     "capitals": str.upper,
     "a folder for each file": lambda name: f"{name}/{name}",

@@ -55,6 +55,7 @@ FORMS = {
     "columns reversed": lambda rows: text(row[::-1] for row in [HEADER, *rows]),
     "label last, no header": lambda rows: text([*row[1:], row[0]] for row in rows),
     "UTF-16": lambda rows: text([HEADER, *rows], "\t", "\r\n").encode("utf-16"),
+    "UTF-32": lambda rows: text([HEADER, *rows]).encode("utf-32"),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
 }
 
@@ -68,6 +69,18 @@ def test_same_result_as_idx(digits, tmp_path, form):
             content.encode() if isinstance(content, str) else content
         )
     assert trained("--data", tmp_path).result == expected
+
+
+def test_pixels_of_only_0_and_1_are_black_and_white(digits, tmp_path):
+    runs = []
+    for white in (255, 1, 1.0):
+        rows = [
+            [label, *(white * (pixel > 127) for pixel in pixels)] for label, *pixels in digits[0]["train"]
+        ]
+        (tmp_path / "a.csv").write_text(text(rows))
+        runs.append(trained("--data", tmp_path / "a.csv"))
+    assert runs[0].result == runs[1].result == runs[2].result
+    assert [len(run.corrections) for run in runs] == [0, 1, 1]
 
 
 @pytest.mark.parametrize(

@@ -68,7 +68,8 @@ std::optional<IdxSet> only_set_under(const Path& root) {
   search(root);
   if (found.empty()) {
     for (const std::string& name : list_folder(root).folders) {
-      for (const Path& folder : {root / name, root / name / "raw"}) search(folder);
+      // The last is what torchvision makes of a root such as data/mnist.
+      for (const Path& folder : {root / name, root / name / "raw", root / name / "MNIST/raw"}) search(folder);
     }
   }
   if (found.empty()) return std::nullopt;

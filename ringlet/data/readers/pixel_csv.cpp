@@ -255,7 +255,7 @@ class PixelCsv {
         brightest = std::max(brightest, value);
       }
     }
-    return true;
+    return scale != 1 || brightest != 1;  // black and white alone are fractions too
   }
 
   // Columns after the last one in use, such as remarks, may be left empty.
