@@ -92,7 +92,7 @@ def median_seconds(work: Callable[[], object], options: argparse.Namespace) -> f
         times = [sample() for _ in range(options.steps)]
         return statistics.median(times[min(2, len(times) - 1) :])
     sample()
-    count = torch.tensor(min(max(options.seconds / (sample() * calls), 3), 2000), device=options.device)
+    count = torch.tensor(min(max(int(options.seconds / (sample() * calls)), 3), 2000), device=options.device)
     if options.ranks > 1:
         dist.broadcast(count, 0)  # all ranks must make the same calls
     return statistics.median([sample() for _ in range(int(count))])

@@ -15,7 +15,7 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parents[1]
-PASSED = Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache")) / "ringlet" / "tidy-passed"
+PASSED = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "ringlet" / "tidy-passed"
 
 
 def clang_flags(command: str) -> list[str]:

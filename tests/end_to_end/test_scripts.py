@@ -1,6 +1,7 @@
-"""The check of the folders' include order finds what it is there to find."""
+"""The linters' own scripts."""
 
 import runpy
+from pathlib import Path
 
 from harness import ROOT
 
@@ -16,3 +17,8 @@ def test_an_include_against_the_order_is_found(tmp_path):
     ]
     (tmp_path / "data" / "reader.cpp").write_text("".join(f"#include {line}\n" for line in lines))
     assert [fault.split(":")[1] for fault in faults(tmp_path)] == ["3", "4"]
+
+
+def test_an_empty_cache_variable_counts_as_unset(monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", "")
+    assert runpy.run_path(ROOT / "scripts" / "tidy.py")["PASSED"].is_relative_to(Path.home() / ".cache")

@@ -1,10 +1,13 @@
 """bench/ counts the work that the models really do, and keeps what it has measured."""
 
+import argparse
 import json
 import subprocess
 import sys
+import time
 from xml.etree import ElementTree
 
+import baseline
 import floors
 import harness
 import models
@@ -34,6 +37,16 @@ def test_floors_count_the_multiply_adds_off_the_padding(name):
     with torch.no_grad():
         model(torch.zeros(1, channels, side, side))
     assert sorted(counted, key=repr) == sorted(floors.layers_of(WORKLOADS[name]), key=repr)
+
+
+def test_ranks_share_their_number_of_samples_in_one_type(monkeypatch):
+    """One rank may be at the least number while another is above it."""
+    types = set()
+    monkeypatch.setattr(baseline.dist, "broadcast", lambda count, _: types.add(count.dtype))
+    for seconds in (0, 0.2):
+        options = argparse.Namespace(device="cpu", ranks=2, steps=None, seconds=seconds)
+        baseline.median_seconds(lambda: time.sleep(0.005), options)
+    assert len(types) == 1
 
 
 def step(ours, theirs):
