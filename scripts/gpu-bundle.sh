@@ -24,6 +24,7 @@ build=$(realpath -m "${RINGLET_BUILD:-$root/build}")
 grep -q "^RINGLET_GPU_DEVICES:.*$device" "$build/CMakeCache.txt" || fail "$build was made without the $device device"
 
 programs=(mnist_ddp toy_ddp image_ddp gpt2_ddp kernel_bench dropout_trainer {ops,kernels,backend}_"$device"_test)
+[[ $device == sim ]] || programs+=(intrinsics_cuda_test)
 cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --target "${programs[@]}" ringlet_doubles >&2
 
 scratch=$(mktemp -d)

@@ -65,16 +65,18 @@ void finish_conv(Case& the_case) {
     refuse(the_case, "the groups must divide both numbers of channels");
   }
   const int height = conv.in_h + 2 * conv.padding, width = conv.in_w + 2 * conv.padding;
-  if (conv.kernel_h > height || conv.kernel_w > width)
+  if (conv.kernel_h > height || conv.kernel_w > width) {
     refuse(the_case, "the kernel is larger than the padded image");
+  }
   conv.out_h = (height - conv.kernel_h) / conv.stride + 1;
   conv.out_w = (width - conv.kernel_w) / conv.stride + 1;
 
   constexpr double kMost = 2e9;
   const double pixels = 1.0 * std::max(conv.batch, 1) * height * width;
   const double filter_size = 1.0 * conv.kernel_h * conv.kernel_w * conv.in_channels;
-  if (pixels > kMost || filter_size > kMost || conv.stride > 1024)
+  if (pixels > kMost || filter_size > kMost || conv.stride > 1024) {
     refuse(the_case, "it is too large for the kernels' indices");
+  }
 }
 
 // Along one axis, summed over the windows.

@@ -39,8 +39,8 @@ struct Case {
   std::array<int64_t, 3> sizes() const;
   // The length of the sum behind each result.
   int64_t terms() const;
-  // Two for each multiply-add, but none for a tap on the padding, which a kernel may skip. Cross-entropy
-  // counts none.
+  // Two for each multiply-add, but none for a tap on the padding, which a kernel may skip.
+  // Cross-entropy counts none.
   double operations() const;
   // What must cross from or to memory at least once.
   double bytes() const;

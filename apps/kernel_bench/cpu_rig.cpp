@@ -14,8 +14,7 @@ using Floats4 = float __attribute__((vector_size(16)));
 using Floats8 = float __attribute__((vector_size(32)));
 using Floats16 = float __attribute__((vector_size(64)));
 
-// Multiply-adds on registers alone, in enough independent chains to hide their latency. Returns operations a
-// second.
+// The operations a second of multiply-adds on registers alone, in enough chains to hide their latency.
 template <class Vector>
 __attribute__((always_inline)) inline double time_multiply_adds() {
   constexpr int kChains = 12, kRounds = 1'000'000;
@@ -71,9 +70,10 @@ class CpuRig final : public Rig {
       };
       contenders.push_back({.rung = *set, .chosen = *set == sets.front(), .run = run});
     }
-    if (op == Op::gemm)
+    if (op == Op::gemm) {
       contenders.push_back(
           {.rung = Contender::kVendor, .run = [this, &work] { work.multiply_with(*eigen_); }});
+    }
     return contenders;
   }
 

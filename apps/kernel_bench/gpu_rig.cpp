@@ -32,11 +32,18 @@ Conv conv_args(const Workload& work) {
   Conv args{work.the_case().conv};
   args.out = work.result;
   if (work.the_case().op == Op::conv_forward) {
-    args.x = work.first, args.weight = work.second, args.bias = work.bias, args.activation = work.activation;
+    args.x = work.first;
+    args.weight = work.second;
+    args.bias = work.bias;
+    args.activation = work.activation;
   } else if (work.the_case().op == Op::conv_backward_data) {
-    args.pass = ConvPass::backward_data, args.dy = work.first, args.weight = work.second;
+    args.pass = ConvPass::backward_data;
+    args.dy = work.first;
+    args.weight = work.second;
   } else {
-    args.pass = ConvPass::backward_weight, args.x = work.first, args.dy = work.second;
+    args.pass = ConvPass::backward_weight;
+    args.x = work.first;
+    args.dy = work.second;
   }
   return args;
 }
@@ -44,8 +51,8 @@ Conv conv_args(const Workload& work) {
 // The operands are packed here, outside of what is timed, and both contenders read the same ones.
 std::vector<Contender> packed_products(const Context& context, const Gemm& args, Vendor& vendor) {
   const int64_t length = packed_length(args.k);
-  const auto a = std::make_shared<Scratch<uint16_t>>(context.memory, args.m * length);
-  const auto b = std::make_shared<Scratch<uint16_t>>(context.memory, args.n * length);
+  const auto a = std::make_shared<Scratch<uint16_t>>(context.backend, args.m * length);
+  const auto b = std::make_shared<Scratch<uint16_t>>(context.backend, args.n * length);
   pack_operands(context, args, a->data(), b->data());
 
   constexpr Precision kBf16 = Precision::bf16;
@@ -67,7 +74,7 @@ class GpuRig final : public bench::Rig {
 
   Backend& backend() override { return *backend_; }
   bool has(Precision precision) const override {
-    return precision == Precision::fp32 || gpu_.architecture >= 80;
+    return precision == Precision::fp32 || gpu_.architecture >= kTensorCoreArchitecture;
   }
 
   std::vector<Contender> contenders(const Workload& work, Precision setting) override {
@@ -77,9 +84,7 @@ class GpuRig final : public bench::Rig {
     if (op == Op::cross_entropy) {
       return setting == Precision::fp32 ? rungs_for(context, work.cross_entropy()) : std::vector<Contender>{};
     }
-    const Workspace workspace{[this](size_t bytes) { return backend_->allocate(bytes); },
-                              [this](void* block) { backend_->release(block); }};
-    Vendor& vendor = vendors_.try_emplace(setting, context.stream, setting, workspace).first->second;
+    Vendor& vendor = vendors_.try_emplace(setting, context).first->second;
     if (op == Op::gemm_bf16) {
       return setting == Precision::bf16 ? packed_products(context, work.gemm(), vendor)
                                         : std::vector<Contender>{};
@@ -90,33 +95,25 @@ class GpuRig final : public bench::Rig {
   }
 
   // From the highest clock rate, and the dense multiply-adds that one multiprocessor does in a cycle. The
-  // tensor cores of sm_86, sm_89 and sm_120 are counted as on workstation cards; GeForce cards have half of
-  // that.
+  // tensor cores of sm_86, sm_89 and sm_120 count as a workstation card's; a GeForce card has half the rate.
   double peak(Precision precision) override {
-    const int major = attribute(cudaDevAttrComputeCapabilityMajor);
-    const int architecture = 10 * major + attribute(cudaDevAttrComputeCapabilityMinor);
+    const int architecture = architecture_of(index_), major = architecture / 10;
     const int fp32 = architecture <= 80 ? 64 : 128;
     int bf16 = 512;
     if (architecture == 80) bf16 = 1024;
     if (major == 9) bf16 = 2048;
     if (major == 10 || major == 11) bf16 = 4096;
     const int rate = precision == Precision::fp32 ? fp32 : bf16 / (precision == Precision::tf32 ? 2 : 1);
-    return 2e3 * attribute(cudaDevAttrClockRate) * gpu_.multiprocessors * rate;
+    return 2e3 * attribute_of(index_, cudaDevAttrClockRate) * gpu_.multiprocessors * rate;
   }
 
-  int64_t l2_bytes() const override { return attribute(cudaDevAttrL2CacheSize); }
+  int64_t l2_bytes() const override { return attribute_of(index_, cudaDevAttrL2CacheSize); }
 
 #ifdef RINGLET_SIMULATED
   Counters count(const std::function<void()>& work) override { return sim::count(work); }
 #endif
 
  private:
-  int attribute(cudaDeviceAttr which) const {
-    int value = 0;
-    check(cudaDeviceGetAttribute(&value, which, index_), "reading the GPU's properties");
-    return value;
-  }
-
   std::unique_ptr<Backend> backend_;
   Gpu gpu_;
   int index_;

@@ -31,10 +31,9 @@ std::optional<Options> parse_options(int argc, char** argv) {
                "conv is all three passes; gemm_bf16 has its operands as BF16 in memory");
   flags.text("--shape", options.shapes,
              "Shapes, with spaces between them: MxNxK[,nn|nt|tn|tt], "
-             "BATCHxHEIGHTxWIDTHxINxOUT[,k3][,s1][,p0][,g1] or "
-             "ROWSxCLASSES, each with an optional ,fused or ,unaligned. Or the sets recipes and squares (the "
-             "default), "
-             "small (the default on sim) and awkward (added by --check)");
+             "BATCHxHEIGHTxWIDTHxINxOUT[,k3][,s1][,p0][,g1] or ROWSxCLASSES, each with an optional ,fused or "
+             ",unaligned. Or the sets recipes and squares (the default), small (the default on sim) and "
+             "awkward (added by --check)");
   flags.choice("--precision", options.precision, {"all", "fp32", "tf32", "bf16"},
                "Of the products' operands");
   flags.text("--rung", options.rungs,
@@ -49,8 +48,9 @@ std::optional<Options> parse_options(int argc, char** argv) {
 
   if (options.device == "auto") {
     const GpuSurvey gpus = cuda::survey_gpus();
-    if (gpus.usable == 0 && !gpus.problem.empty())
+    if (gpus.usable == 0 && !gpus.problem.empty()) {
       fail<InputError>("{}\nOr pass --device cpu.", gpus.problem);
+    }
     options.device = gpus.usable > 0 ? "cuda" : "cpu";
   }
   if (!flags.given("--shape")) {
@@ -80,19 +80,22 @@ class Bench {
     std::istringstream rungs(options.rungs);
     for (std::string rung; std::getline(rungs, rung, ',');) wanted_rungs_.insert(rung);
     for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
-      if (rig_->has(precision) && (options.precision == "all" || options.precision == name_of(precision)))
+      if (rig_->has(precision) && (options.precision == "all" || options.precision == name_of(precision))) {
         precisions_.push_back(precision);
+      }
     }
-    if (precisions_.empty())
+    if (precisions_.empty()) {
       fail<InputError>("--precision {} needs a GPU of sm_80 or later, or --device sim", options.precision);
+    }
 
     cases_ = parse_shapes(options.shapes, rig_->backend().device());
     std::erase_if(cases_, [&](const Case& the_case) {
       const std::string op = name_of(the_case.op);
       return options.op != "all" && op != options.op && !(options.op == "conv" && op.starts_with("conv"));
     });
-    if (cases_.empty())
+    if (cases_.empty()) {
       fail<InputError>("--shape \"{}\" holds no shape for --op {}", options.shapes, options.op);
+    }
 
     report_ = {options.device, rig_->backend().description()};
     if (!options.check) report_.mode = options.device == "sim" ? Mode::count : Mode::time;
@@ -119,11 +122,13 @@ class Bench {
       std::fflush(stdout);
       report_.cases.push_back(std::move(of_case));
     }
-    if (report_.cases.empty())
+    if (report_.cases.empty()) {
       fail<InputError>("no kernel of this device matches --op, --shape, --precision and --rung");
+    }
     for (const std::string& rung : wanted_rungs_) {
-      if (rung != "chosen" && !met_rungs_.contains(rung))
+      if (rung != "chosen" && !met_rungs_.contains(rung)) {
         notify(fmt::format("no rung \"{}\" takes these shapes", rung));
+      }
     }
     return report_;
   }
@@ -133,8 +138,7 @@ class Bench {
     if (notes_.insert(note).second) fmt::print(stderr, "kernel_bench: {}\n", note);
   }
 
-  // The simulator can stand in for NVIDIA's libraries only with the tests' doubles, so there they must be
-  // named.
+  // On the simulator the vendor is only a test's double, so it runs only when named.
   bool wanted(const Contender& contender) const {
     if (wanted_rungs_.empty()) return options_.device != "sim" || contender.rung != Contender::kVendor;
     return wanted_rungs_.contains(contender.rung) || (contender.chosen && wanted_rungs_.contains("chosen"));
@@ -158,8 +162,9 @@ class Bench {
     for (const Result& vendor : results) {
       if (vendor.rung != Contender::kVendor || !vendor.speed) continue;
       for (Result& result : results) {
-        if (result.speed && result.precision == vendor.precision)
+        if (result.speed && result.precision == vendor.precision) {
           result.speed->vendor_ratio = vendor.speed->seconds / result.speed->seconds;
+        }
       }
     }
   }
@@ -195,8 +200,14 @@ int run(const Options& options) {
   if (!options.json.empty()) json.emplace(options.json);
   if (!options.plot.empty()) plot.emplace(options.plot);
   const Report& report = bench.run();
-  if (json) json->write(as_json(report)), json->commit();
-  if (plot) plot->write(as_svg(report)), plot->commit();
+  if (json) {
+    json->write(as_json(report));
+    json->commit();
+  }
+  if (plot) {
+    plot->write(as_svg(report));
+    plot->commit();
+  }
 
   int checked = 0, wrong = 0;
   for (const CaseResults& of_case : report.cases) {

@@ -4,8 +4,7 @@
 
 namespace ringlet::bench {
 
-// The flush reads four times the cache's size. Writing would leave dirty lines for the timed kernel to pay
-// for.
+// The flush reads four times the cache's size. Writing would leave dirty lines to slow the timed kernel.
 Stopwatch::Stopwatch(Rig& rig, int repeats, bool flush)
     : backend_(rig.backend()),
       repeats_(repeats),

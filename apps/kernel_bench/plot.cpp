@@ -29,10 +29,12 @@ struct Bar {
 
 Bar bar_of(const Result& result) {
   if (!result.verdict.problem.empty()) return {0, "wrong result"};
-  if (result.counters)
+  if (result.counters) {
     return {static_cast<double>(result.bytes_moved()), fmt::format("{} bytes moved", result.bytes_moved())};
-  if (!result.speed)
+  }
+  if (!result.speed) {
     return {result.verdict.error, fmt::format("{:.3f} of the allowed error", result.verdict.error)};
+  }
   const Speed& speed = *result.speed;
   const std::string rate = speed.gflops > 0 ? fmt::format("{:.1f} GFLOP/s", speed.gflops)
                                             : fmt::format("{:.1f} GB/s", speed.gb_per_second);

@@ -12,8 +12,9 @@ namespace {
 // Uniform in ±bound, with all 24 bits in use: a GPU runs faster on short numbers, since they draw less power.
 std::vector<float> random_floats(Random& random, int64_t count, float bound) {
   std::vector<float> values(count);
-  for (float& value : values)
+  for (float& value : values) {
     value = static_cast<float>(static_cast<int32_t>(random.bits())) * 0x1p-31F * bound;
+  }
   return values;
 }
 
@@ -79,10 +80,11 @@ Sum conv_element(const Case& the_case, const Inputs& inputs, int64_t index) {
     const auto filter = static_cast<int>(index % conv.out_channels);
     for (int i = 0; i < terms; ++i) add({index / conv.out_channels, filter, i / channels, i % channels});
   } else if (the_case.op == Op::conv_backward_weight) {
-    const auto filter = static_cast<int>(index / channels / taps),
-               tap = static_cast<int>(index / channels % taps);
-    for (int64_t window = 0; window < terms; ++window)
+    const auto filter = static_cast<int>(index / channels / taps);
+    const auto tap = static_cast<int>(index / channels % taps);
+    for (int64_t window = 0; window < terms; ++window) {
       add({window, filter, tap, static_cast<int>(index % channels)});
+    }
   } else {
     // For each tap, the nearest window. `add` passes over it unless it lands on this very pixel.
     const int64_t pixel = index / conv.in_channels, image = pixel / conv.in_w / conv.in_h;
@@ -107,8 +109,8 @@ std::vector<Expected> expected_losses(const Case& the_case, const Inputs& inputs
     double sum = 0;
     for (int64_t i = 0; i < classes; ++i) sum += std::exp(double{logits[i]});
     for (int64_t i = 0; i < classes; ++i) {
-      const double probability = std::exp(double{logits[i]}) / sum,
-                   one_hot = i == inputs.targets[row] ? 1 : 0;
+      const double probability = std::exp(double{logits[i]}) / sum;
+      const double one_hot = i == inputs.targets[row] ? 1 : 0;
       results.push_back({row * classes + i, kGradientScale * (probability - one_hot), probability + one_hot});
     }
     const double loss = std::log(sum) - logits[inputs.targets[row]];
@@ -155,8 +157,8 @@ std::vector<Expected> expected_results(const Case& the_case, const Inputs& input
 }
 
 // Each addition rounds by up to 2⁻²⁴ of the running sum, and those errors add up as a random walk does.
-// Rounding the operands changes each term by a share of itself. Both bounds are about eight standard
-// deviations.
+// Rounding the operands changes each term by a share of itself.
+// Both bounds are about eight standard deviations.
 double tolerance(const Case& the_case, Precision precision) {
   const double of_sums = 0x1p-24 * (16 + 4 * std::sqrt(static_cast<double>(the_case.terms())));
   if (precision == Precision::fp32) return of_sums;

@@ -73,8 +73,9 @@ std::string table_heading(const Report& report) {
   std::string columns = "error, as a share of what is allowed";
   if (report.mode == Mode::time) {
     text += fmt::format("Roofline: a copy moves {:.1f} GB/s", report.copy_bandwidth / 1e9);
-    for (const auto& [precision, peak] : report.peaks)
+    for (const auto& [precision, peak] : report.peaks) {
       text += fmt::format("; {} peaks at {:.0f} GFLOP/s", name_of(precision), peak / 1e9);
+    }
     text += "\n";
     columns = "  median µs  spread    GFLOP/s     GB/s  roofline vs vendor";
   } else if (report.mode == Mode::count) {

@@ -16,8 +16,7 @@ class Rig {
 
   virtual Backend& backend() = 0;
   virtual bool has(Precision precision) const = 0;
-  // The rungs that can compute the workload under this setting, from the lowest up, then the vendor's
-  // library.
+  // The rungs that can compute the workload under this setting, lowest first, then the vendor's library.
   virtual std::vector<Contender> contenders(const Workload& workload, Precision setting) = 0;
 
   // Operations a second, at most.
@@ -31,8 +30,7 @@ std::unique_ptr<Rig> make_cpu_rig(const BackendOptions& options);
 
 }  // namespace ringlet::bench
 
-// A `multiprocessors` other than 0 has the kernels plan for that many, which lets small tests reach every
-// tile.
+// With `multiprocessors` other than 0, the kernels plan for that many, so small tests can reach every tile.
 namespace ringlet::cuda {
 std::unique_ptr<bench::Rig> make_rig(const BackendOptions& options, int multiprocessors = 0);
 }

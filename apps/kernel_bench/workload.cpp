@@ -91,8 +91,7 @@ Verdict Workload::check(const Contender& contender) const {
     return {INFINITY, fmt::format("element {} is {}, or was never written", bad - values.begin(), *bad)};
   }
 
-  // cuDNN may convolve by Winograd's or Fourier's transform, which mix each result's rounding with its
-  // neighbours'.
+  // cuDNN may use Winograd's or Fourier's transform, which mix the rounding of neighbouring results.
   const bool may_transform = contender.rung == Contender::kVendor && !case_.is_product();
   const double slack = may_transform ? 2e-4 * std::sqrt(static_cast<double>(case_.terms())) : 1e-30;
   const double share = tolerance(case_, contender.operands);
@@ -101,9 +100,10 @@ Verdict Workload::check(const Contender& contender) const {
     const double error = std::abs(values[index] - value) / (share * size + slack);
     if (error <= verdict.error) continue;
     verdict.error = error;
-    if (error > 1)
+    if (error > 1) {
       verdict.problem =
           fmt::format("element {} is {:.8g}, and should be {:.8g}", index, values[index], value);
+    }
   }
   return verdict;
 }

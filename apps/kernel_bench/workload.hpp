@@ -31,7 +31,6 @@ class Workload {
   Workload(Backend& backend, const Case& the_case);
 
   const Case& the_case() const { return case_; }
-  Backend& backend() const { return backend_; }
 
   // The arguments of the case's op. A convolution's are in the order of the Backend's call.
   Gemm gemm() const;

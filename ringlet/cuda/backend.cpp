@@ -21,11 +21,7 @@ class GpuBackend final : public Backend {
   GpuBackend(const Gpu& gpu, const BackendOptions& options)
       : name_(gpu.name),
         context_{native(compute_), *this, options.precision, gpu.multiprocessors, gpu.architecture} {
-    if (options.kernels == Kernels::vendor) {
-      vendor_.emplace(context_.stream, options.precision,
-                      Workspace{[this](size_t bytes) { return memory_.allocate(bytes); },
-                                [this](void* block) { memory_.release(block); }});
-    }
+    if (options.kernels == Kernels::vendor) vendor_.emplace(context_);
   }
 
   ~GpuBackend() override {

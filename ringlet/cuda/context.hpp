@@ -6,9 +6,11 @@
 
 namespace ringlet::RINGLET_GPU {
 
+inline constexpr int kTensorCoreArchitecture = 80;  // the first with tf32 and bf16
+
 struct Context {
   cudaStream_t stream;
-  Backend& memory;  // for Scratch
+  Backend& backend;  // for Scratch, and for the kernels that another builds on
   Precision precision;
   int multiprocessors;
   int architecture;  // 90 for sm_90

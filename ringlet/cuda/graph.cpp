@@ -30,7 +30,10 @@ class GpuGraph final : public Graph {
     cudaError_t status = began == cudaSuccess ? cudaStreamEndCapture(native(compute_), &graph) : began;
     memory_.end_capture();
 
-    if (status == cudaSuccess && !failure) status = cudaGraphInstantiateWithFlags(&executable_, graph, 0);
+    if (status == cudaSuccess && !failure) {
+      // Without the flag, the collectives would lose their stream's priority and take the compute stream's.
+      status = cudaGraphInstantiateWithFlags(&executable_, graph, cudaGraphInstantiateFlagUseNodePriority);
+    }
     if (graph != nullptr) cudaGraphDestroy(graph);
     if (failure) {
       cudaGetLastError();  // a spoiled capture is only the consequence

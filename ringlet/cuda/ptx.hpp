@@ -1,7 +1,7 @@
 // All the inline PTX, as tiny wrappers. The simulator's twins of them are in sim/ptx_twins.cpp.
 //
-// In the fragment layouts, g = lane / 4 and t = lane % 4. A bf16 register holds k in its low half and k + 1
-// above.
+// In the fragment layouts, g = lane / 4 and t = lane % 4. A bf16 register holds k in its low half,
+// and k + 1 in its high half.
 #pragma once
 
 #include <cstdint>
@@ -17,7 +17,7 @@ void cp_async_commit();
 void cp_async_wait(int pending);
 uint32_t to_tf32(float value);
 uint32_t pack_bf16(float low, float high);
-void ldmatrix(uint32_t* fragments, int matrices, bool transposed, const void* row);
+void ldmatrix(uint32_t* fragments, const void* row);
 void mma_tf32(float* accumulators, const uint32_t* a, const uint32_t* b);
 void mma_bf16(float* accumulators, const uint32_t* a, const uint32_t* b);
 }  // namespace twin
@@ -66,8 +66,7 @@ __device__ __forceinline__ void cp_async_commit() {
 #endif
 }
 
-// Waits for all of this thread's groups but the newest `kPending`. Other threads' copies need a barrier as
-// well.
+// Waits for all of this thread's groups but the newest `kPending`. Others' copies also need a barrier.
 template <int kPending>
 __device__ __forceinline__ void cp_async_wait() {
 #ifdef RINGLET_SIMULATED
@@ -77,38 +76,16 @@ __device__ __forceinline__ void cp_async_wait() {
 #endif
 }
 
-// Loads `kMatrices` 8 × 8 matrices of 16-bit elements. Lane 8i + r gives the address of row r of matrix i,
-// which is 16 aligned bytes of shared memory. Fragment i gets (g, 2t) and (g, 2t + 1); transposed, (2t, g)
-// and (2t + 1, g).
-template <bool kTransposed = false, int kMatrices>
-__device__ __forceinline__ void ldmatrix(uint32_t (&fragments)[kMatrices], const void* row) {
-  static_assert(kMatrices == 2 || kMatrices == 4);
+// Loads four 8 × 8 matrices of 16-bit elements. Lane 8i + r gives the address of row r of matrix i, which is
+// 16 aligned bytes of shared memory. Fragment i gets elements (g, 2t) and (g, 2t + 1) of matrix i.
+__device__ __forceinline__ void ldmatrix(uint32_t (&fragments)[4], const void* row) {
 #ifdef RINGLET_SIMULATED
-  twin::ldmatrix(fragments, kMatrices, kTransposed, row);
+  twin::ldmatrix(fragments, row);
 #else
-  uint32_t* const f = fragments;
-  const uint32_t address = shared_address(row);
-  if constexpr (kMatrices == 2 && !kTransposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(f[0]), "=r"(f[1])
-                 : "r"(address)
-                 : "memory");
-  } else if constexpr (kMatrices == 2) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x2.trans.shared.b16 {%0, %1}, [%2];"
-                 : "=r"(f[0]), "=r"(f[1])
-                 : "r"(address)
-                 : "memory");
-  } else if constexpr (!kTransposed) {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(address)
-                 : "memory");
-  } else {
-    asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
-                 : "=r"(f[0]), "=r"(f[1]), "=r"(f[2]), "=r"(f[3])
-                 : "r"(address)
-                 : "memory");
-  }
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(fragments[0]), "=r"(fragments[1]), "=r"(fragments[2]), "=r"(fragments[3])
+               : "r"(shared_address(row))
+               : "memory");
 #endif
 }
 

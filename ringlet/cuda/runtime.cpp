@@ -8,6 +8,15 @@
 #include <ringlet/core/error.hpp>
 
 namespace ringlet::RINGLET_GPU {
+namespace {
+
+int current_gpu() {
+  int gpu = 0;
+  check(cudaGetDevice(&gpu), "finding the current GPU");
+  return gpu;
+}
+
+}  // namespace
 
 void fail_with(cudaError_t status, const char* what) {
   const std::string cause = cudaGetErrorString(status);
@@ -16,12 +25,19 @@ void fail_with(cudaError_t status, const char* what) {
   fail("{}: {}", what, cause);
 }
 
+int attribute_of(int gpu, cudaDeviceAttr attribute) {
+  int value = 0;
+  check(cudaDeviceGetAttribute(&value, attribute, gpu), "reading the GPU's properties");
+  return value;
+}
+
+int shared_memory_limit() { return attribute_of(current_gpu(), cudaDevAttrMaxSharedMemoryPerBlockOptin); }
+
 void allow_dynamic_shared(const void* kernel, size_t bytes) {
   static std::mutex mutex;
   static std::map<std::pair<int, const void*>, size_t> allowed_by_gpu_and_kernel;
 
-  int gpu = 0;
-  check(cudaGetDevice(&gpu), "finding the current GPU");
+  const int gpu = current_gpu();
   const std::lock_guard lock(mutex);
   size_t& allowed = allowed_by_gpu_and_kernel[{gpu, kernel}];
   if (bytes <= allowed) return;

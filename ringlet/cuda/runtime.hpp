@@ -1,8 +1,7 @@
 // The one header through which CUDA code reaches its device: the real toolkit, or the simulator's stand-in.
 //
 // Every source that includes it is compiled once for each, and lives in `namespace ringlet::RINGLET_GPU`.
-// It is plain CUDA, but for `launch(...)` in place of <<<>>> and `dynamic_shared` in place of `extern
-// __shared__`.
+// It is plain CUDA, except that `launch` replaces <<<>>> and `dynamic_shared` replaces `extern __shared__`.
 #pragma once
 
 #include <cstddef>
@@ -27,13 +26,16 @@ inline void check(cudaError_t status, const char* what) {
   if (status != cudaSuccess) fail_with(status, what);
 }
 
+int attribute_of(int gpu, cudaDeviceAttr attribute);
+// The most dynamic shared memory that a block may ask for on the current GPU.
+int shared_memory_limit();
+
 // Lets `kernel` have `bytes` of dynamic shared memory. Beyond 48 KiB in all, a kernel has to ask.
 void allow_dynamic_shared(const void* kernel, size_t bytes);
 
 // An allocator that carves blocks out of one cudaMalloc leaves `kRedZoneBytes` after each, and reports each
 // with `annotate_allocated` and `annotate_released`, in the order of `stream`. The simulator then knows their
-// exact bounds and starts them as NaN. On a GPU none of this costs anything, and `enable_checks` does
-// nothing.
+// exact bounds and starts them as NaN. On a GPU these two do nothing, and neither does `enable_checks`.
 #ifdef RINGLET_SIMULATED
 
 inline constexpr bool kSimulated = true;

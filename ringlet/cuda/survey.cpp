@@ -9,18 +9,6 @@ namespace ringlet::RINGLET_GPU {
 namespace {
 
 constexpr int kOldestArchitecture = 75;
-constexpr int kTensorCoreArchitecture = 80;  // the first with tf32 and bf16
-
-int attribute_of(int gpu, cudaDeviceAttr attribute) {
-  int value = 0;
-  check(cudaDeviceGetAttribute(&value, attribute, gpu), "reading the GPU's properties");
-  return value;
-}
-
-int architecture_of(int gpu) {
-  return 10 * attribute_of(gpu, cudaDevAttrComputeCapabilityMajor) +
-         attribute_of(gpu, cudaDevAttrComputeCapabilityMinor);
-}
 
 std::string explain_missing_kernels(int gpu) {
   const int architecture = architecture_of(gpu);
@@ -49,6 +37,11 @@ void require_precision(int gpu, Precision precision) {
 }
 
 }  // namespace
+
+int architecture_of(int gpu) {
+  return 10 * attribute_of(gpu, cudaDevAttrComputeCapabilityMajor) +
+         attribute_of(gpu, cudaDevAttrComputeCapabilityMinor);
+}
 
 std::string explain_startup_error(cudaError_t status) {
   switch (status) {

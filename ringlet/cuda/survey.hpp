@@ -14,6 +14,9 @@ struct Gpu {
   int architecture = 0;  // of the kernels that it runs, which may be older than its own
 };
 
+// The GPU's own: 90 for sm_90.
+int architecture_of(int gpu);
+
 // Makes the chosen GPU this thread's current one. Throws if it cannot be used, or lacks the precision.
 Gpu open_gpu(const BackendOptions& options);
 

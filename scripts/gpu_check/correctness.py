@@ -79,6 +79,7 @@ def checks(machine: Machine) -> list[Check]:
         Check("tests: Backend", partial(suite, machine, "backend")),
     ]
     if not machine.simulated:  # which has checks of its own
+        found.append(Check("tests: intrinsics", partial(suite, machine, "intrinsics")))
         tools = ("memcheck", "racecheck", "synccheck")
         found += [Check(f"sanitizer: {tool}", partial(sanitized, machine, tool)) for tool in tools]
 

@@ -40,8 +40,7 @@ class Machine:
         self.scratch = scratch
         self.inputs = Inputs(scratch, BUNDLE / "mnist")
         self.deadline = time.monotonic() + 20
-        folders = [BUNDLE / "lib", *([BUNDLE / "doubles"] if self.simulated else [])]
-        self.library_path = ":".join(filter(None, [*map(str, folders), os.environ.get("LD_LIBRARY_PATH")]))
+        self.library_path = ":".join(filter(None, [str(BUNDLE / "lib"), os.environ.get("LD_LIBRARY_PATH")]))
 
     def run(self, *command: object, seconds: float = 60) -> str:
         """The command's output. It is stopped after `seconds`, or at the deadline."""

@@ -33,15 +33,9 @@ def kernel(
     machine: Machine, flags: str, shape: str, share: Callable[[Bench], float], target: float
 ) -> Result:
     results = machine.scratch / "kernels.json"
-    command = [
-        PROGRAMS / "kernel_bench",
-        "--device",
-        machine.device,
-        "--rung",
-        "chosen,vendor",
-        *flags.split(),
-    ]
-    table = machine.run(*command, "--shape", "small" if machine.simulated else shape, "--json", results)
+    command = [PROGRAMS / "kernel_bench", "--device", machine.device, "--rung", "chosen,vendor"]
+    command += [*flags.split(), "--shape", "small" if machine.simulated else shape]
+    table = machine.run(*command, "--json", results)
     if machine.simulated:
         return REHEARSED
     try:

@@ -5,6 +5,7 @@
 #include <ringlet/cuda/presence.hpp>
 #include <ringlet/cuda/survey.hpp>
 #include <tests/cuda/support.hpp>
+#include <tests/support/scratch_folder.hpp>
 
 namespace ringlet::RINGLET_GPU {
 namespace {
@@ -28,7 +29,8 @@ TEST_CASE("a GPU that does not exist is the user's mistake") {
 }
 
 TEST_CASE("a GPU is noticed by its driver, or on the bus when it has none") {
-  const fs::path root = fs::temp_directory_path() / fmt::format("ringlet-presence-{}", getpid());
+  const ScratchFolder folder;
+  const fs::path root = folder.path();
   const auto write = [&](const fs::path& file, const char* text) {
     fs::create_directories((root / file).parent_path());
     std::ofstream(root / file) << text << '\n';
@@ -46,7 +48,6 @@ TEST_CASE("a GPU is noticed by its driver, or on the bus when it has none") {
   SUBCASE("the driver") { write("dev/nvidiactl", ""); }
   SUBCASE("WSL") { write("usr/lib/wsl/lib/libcuda.so.1", ""); }
   CHECK(has_nvidia_gpu(root));
-  fs::remove_all(root);
 }
 
 }  // namespace

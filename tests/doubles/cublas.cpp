@@ -91,8 +91,8 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_operat
     require(
         a_type == b_type && c_type == CUDA_R_32F && (a_type == CUDA_R_32F || compute == CUBLAS_COMPUTE_32F),
         "cuBLAS has no product of these types");
-    const Matrix a(a_data, a_type, a_operation, m, k, a_leading),
-        b(b_data, b_type, b_operation, k, n, b_leading);
+    const Matrix a(a_data, a_type, a_operation, m, k, a_leading);
+    const Matrix b(b_data, b_type, b_operation, k, n, b_leading);
     const Matrix c(c_data, c_type, CUBLAS_OP_N, m, n, c_leading);
     const int mantissa = mantissa_of(compute);
     const float scale = *static_cast<const float*>(alpha), kept = *static_cast<const float*>(beta);
@@ -100,8 +100,8 @@ cublasStatus_t cublasGemmEx_64(cublasHandle_t handle, cublasOperation_t a_operat
     simulator().queue(handle->stream, [=, context = *handle] {
       // Its last byte is enough to show that the workspace is still allocated.
       simulator().writes("cuBLAS", static_cast<char*>(context.workspace) + context.workspace_bytes - 1, 1);
-      const std::vector<float> left = a.array.read("cuBLAS", mantissa),
-                               right = b.array.read("cuBLAS", mantissa);
+      const std::vector<float> left = a.array.read("cuBLAS", mantissa);
+      const std::vector<float> right = b.array.read("cuBLAS", mantissa);
       std::vector<double> sums(c.array.count);
       for (int64_t column = 0; column < n; ++column) {
         for (int64_t i = 0; i < k; ++i) {

@@ -164,8 +164,8 @@ void convolve(cudnnHandle_t handle, Pass pass, const Problem& problem, std::arra
   simulator().queue(handle->stream, [=] {
     simulator().writes("cuDNN", workspace, workspace_bytes);
     const int first = (pass + 1) % 3, second = (pass + 2) % 3, mantissa = math == CUDNN_FMA_MATH ? 23 : 10;
-    const std::vector<float> a = arrays[first].read("cuDNN", mantissa),
-                             b = arrays[second].read("cuDNN", mantissa);
+    const std::vector<float> a = arrays[first].read("cuDNN", mantissa);
+    const std::vector<float> b = arrays[second].read("cuDNN", mantissa);
     std::vector<double> sums(arrays[pass].count);
     problem.for_each_product(
         [&](const std::array<size_t, 3>& at) { sums[at[pass]] += double{a[at[first]]} * b[at[second]]; });

@@ -126,8 +126,9 @@ bool Room::attempt(const Call& call, const std::byte* input, std::byte* output) 
     const size_t piece = std::min(most, call.bytes() - offset_);
     if (seats_[rank_].rounds_posted == round_) post(call, input, piece);
     const std::span seats(seats_, size_);
-    if (std::ranges::any_of(seats, [&](const Seat& seat) { return seat.rounds_posted <= round_; }))
+    if (std::ranges::any_of(seats, [&](const Seat& seat) { return seat.rounds_posted <= round_; })) {
       return false;
+    }
 
     for (int rank = 0; rank < size_; ++rank) {
       const Call& theirs = seats[rank].trays[round_ % 2].call;

@@ -43,8 +43,8 @@ inline float rounded(float value, int mantissa) {
   const int dropped = 23 - mantissa;
   if (dropped == 0 || std::isnan(value)) return value;
   const auto bits = std::bit_cast<uint32_t>(value);
-  return std::bit_cast<float>((bits + (1U << (dropped - 1)) - 1 + (bits >> dropped & 1)) >> dropped
-                                                                                                << dropped);
+  const uint32_t under_half = (1U << (dropped - 1)) - 1, odd = bits >> dropped & 1;
+  return std::bit_cast<float>((bits + under_half + odd) >> dropped << dropped);
 }
 
 // Device memory that holds floats or bf16. Only queued work may read or write it.

@@ -2,32 +2,29 @@
 // are the things that it cannot see.
 #include <ringlet/cuda/vendor/vendor.hpp>
 
-#include <list>
-
+#include <ringlet/cuda/devices.hpp>
+#include <ringlet/cuda/streams.hpp>
 #include <tests/sim/fixture.hpp>
 
 namespace ringlet::sim::test {
 namespace {
 
 struct Bench : Checked {
-  OwnStream stream;
-  std::list<DeviceArray<char>> blocks;
-  int blocks_in_use = 0;
+  std::unique_ptr<Backend> gpu = make_backend({.sim_checks = true});
+  cudaStream_t stream = native(gpu->compute_stream());
+  size_t available_at_first = gpu->available_bytes();
 
-  ~Bench() { CHECK(blocks_in_use == 0); }
+  ~Bench() {
+    gpu->trim();
+    CHECK(gpu->available_bytes() == available_at_first);
+  }
 
-  Vendor vendor_at(Precision precision) {
-    const auto allocate = [this](size_t bytes) -> void* {
-      char* block = blocks.emplace_back(bytes);
-      annotate_allocated(block, bytes, stream);
-      ++blocks_in_use;
-      return block;
-    };
-    const auto release = [this](void* block) {
-      annotate_released(block, stream);
-      --blocks_in_use;
-    };
-    return {stream, precision, {allocate, release}};
+  Vendor vendor_at(Precision precision) const {
+    return Vendor({.stream = stream,
+                   .backend = *gpu,
+                   .precision = precision,
+                   .multiprocessors = 4,
+                   .architecture = 90});
   }
 };
 
@@ -65,16 +62,14 @@ TEST_CASE_FIXTURE(Bench, "after empty calls, a graph can capture both libraries"
   vendor.conv_backward_weight(no_images, nullptr, nullptr, out);
   CHECK(out.read(stream)[0] == 0);
 
-  cudaGraph_t graph = nullptr;
-  must(cudaStreamBeginCapture(stream, cudaStreamCaptureModeRelaxed));
-  vendor.gemm({.m = 1, .n = 1, .k = 1, .a = two, .b = two, .c = sum, .addend = sum});
-  vendor.conv(kOnePixel, sum, two, two, Activation::relu, out);
-  must(cudaStreamEndCapture(stream, &graph));
+  const auto graph = gpu->capture([&] {
+    vendor.gemm({.m = 1, .n = 1, .k = 1, .a = two, .b = two, .c = sum, .addend = sum});
+    vendor.conv(kOnePixel, sum, two, two, Activation::relu, out);
+  });
   for (const float expected : {12.0F, 20.0F}) {
-    must(cudaGraphLaunch(graph, stream));
+    graph->replay();
     CHECK(out.read(stream)[0] == expected);
   }
-  must(cudaGraphDestroy(graph));
 }
 
 TEST_CASE_FIXTURE(Bench, "a library's refusal names the call, and its stray read is a fault") {

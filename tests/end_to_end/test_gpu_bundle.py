@@ -4,7 +4,7 @@ import subprocess
 import sys
 
 import pytest
-from harness import BUILD, ROOT, environment, program, write_digits
+from harness import BUILD, ROOT, environment, program, require_double, write_digits
 
 
 def script(path, *words, status=0, **options):
@@ -21,8 +21,8 @@ def test_a_folder_without_mnist_is_refused(tmp_path):
 @pytest.mark.slow
 def test_the_check_carries_on_past_a_failure_and_reports_it(tmp_path):
     program("backend_sim_test")
-    if not (BUILD / "doubles/libnccl.so.2").exists():
-        pytest.skip("the double of libnccl is not part of this build")
+    for library in ("nccl", "cublas", "cudnn"):
+        require_double(library)
     script(ROOT / "scripts/gpu-bundle.sh", write_digits(tmp_path / "my digits"), "sim")
     script("tar", "xf", BUILD / "gpu-bundle.tar.xz", cwd=tmp_path)
     (tmp_path / "gpu-bundle/doubles/libcudnn.so.9").unlink()

@@ -67,8 +67,8 @@ def test_the_simulator_gives_counts_and_never_times(tmp_path):
 
 def test_the_vendor_gets_the_same_problem_at_each_precision(tmp_path):
     need_sim()
-    if not all(list((harness.BUILD / "doubles").glob(f"lib{name}*")) for name in ("cublas", "cudnn")):
-        pytest.skip("this build has no doubles of cuBLAS and cuDNN")
+    harness.require_double("cublas")
+    harness.require_double("cudnn")
     shapes = "9x7x13,tn 2x6x5x4x8,k3,s2,p1,fused"
     report, _ = bench(tmp_path, "--device", "sim", "--check", "--shape", shapes, "--rung", "vendor")
     assert len(report["results"]) == 4 * 3 + 1

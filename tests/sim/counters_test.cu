@@ -18,11 +18,13 @@ __global__ void read_shared(T* out, int stride) {
 template <int kPadding>
 __global__ void transpose(const float* in, float* out) {
   __shared__ float tile[32][32 + kPadding];
-  for (unsigned row = threadIdx.y; row < 32; row += blockDim.y)
+  for (unsigned row = threadIdx.y; row < 32; row += blockDim.y) {
     tile[row][threadIdx.x] = in[row * 32 + threadIdx.x];
+  }
   __syncthreads();
-  for (unsigned row = threadIdx.y; row < 32; row += blockDim.y)
+  for (unsigned row = threadIdx.y; row < 32; row += blockDim.y) {
     out[row * 32 + threadIdx.x] = tile[threadIdx.x][row];
+  }
 }
 
 __global__ void load_fragments(const uint4* in, int row_stride) {

@@ -1,5 +1,4 @@
-// Barriers, shuffles and the PTX wrappers, against the layouts of the PTX ISA. The same file runs on a real
-// GPU.
+// Barriers, shuffles and the PTX wrappers, against the PTX ISA's layouts. The same file runs on a real GPU.
 #include <bit>
 #include <cmath>
 
@@ -11,10 +10,12 @@ namespace {
 
 constexpr unsigned kAll = 0xffffffff;
 
+// Not a doctest::skip, which would call CUDA before `main`, where its behaviour is undefined.
 bool lacks_gpu(int major_needed = 7) {
   int major = 0;
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
   cudaGetLastError();
+  if (major < major_needed) MESSAGE("skipped: it needs a GPU of sm_", major_needed, "0 or newer");
   return major < major_needed;
 }
 
@@ -65,32 +66,30 @@ __global__ void multiply_tf32(const float* a, const float* b, float* c) {
   add_to_tile(sums, c);
 }
 
-// a is [16, 16] and b is [16, 8]. The product is added twice: from b stored as [k][n], and as [n][k].
+// a is [16, 16] and b is [16, 8]. The product is added twice, since ldmatrix loads two copies of b.
 __global__ void multiply_bf16(const float* a, const float* b, float* c) {
-  __shared__ __align__(16) uint16_t a_tile[16][16], b_by_k[16][8], b_by_n[8][16];
+  __shared__ __align__(16) uint16_t a_tile[16][16], b_by_n[8][16];
   const unsigned lane = threadIdx.x;
   for (unsigned i = lane; i < 256; i += 32) a_tile[i / 16][i % 16] = pack_bf16(a[i], 0);
-  for (unsigned i = lane; i < 128; i += 32) b_by_k[i / 8][i % 8] = b_by_n[i % 8][i / 8] = pack_bf16(b[i], 0);
+  for (unsigned i = lane; i < 128; i += 32) b_by_n[i % 8][i / 8] = pack_bf16(b[i], 0);
   __syncwarp();
 
-  uint32_t a_fragment[4], b_fragment[2];
+  uint32_t a_fragment[4], b_fragments[4];
   float sums[4] = {};
   ldmatrix(a_fragment, &a_tile[lane % 16][8 * (lane / 16)]);
-  ldmatrix<true>(b_fragment, &b_by_k[lane % 16][0]);
-  mma_bf16(sums, a_fragment, b_fragment);
-  ldmatrix(b_fragment, &b_by_n[lane % 8][8 * (lane / 8 % 2)]);
-  mma_bf16(sums, a_fragment, b_fragment);
+  ldmatrix(b_fragments, &b_by_n[lane % 8][8 * (lane / 8 % 2)]);
+  mma_bf16(sums, a_fragment, {b_fragments[0], b_fragments[1]});
+  mma_bf16(sums, a_fragment, {b_fragments[2], b_fragments[3]});
   add_to_tile(sums, c);
 }
 
 // Element (row, column) of matrix i holds 64 i + 8 row + column.
-template <bool kTransposed>
 __global__ void load_matrices(uint32_t* out) {
   __shared__ __align__(16) uint16_t rows[32][8];
   for (unsigned column = 0; column < 8; ++column) rows[threadIdx.x][column] = 8 * threadIdx.x + column;
   __syncwarp();
   uint32_t fragments[4];
-  ldmatrix<kTransposed>(fragments, rows[threadIdx.x]);
+  ldmatrix(fragments, rows[threadIdx.x]);
   for (int matrix = 0; matrix < 4; ++matrix) out[32 * matrix + threadIdx.x] = fragments[matrix];
 }
 
@@ -113,7 +112,8 @@ void check_product(void (*kernel)(const float*, const float*, float*), int depth
   CHECK(c.read() == expected);
 }
 
-TEST_CASE_FIXTURE(Checked, "shuffles and votes stay within their groups" * doctest::skip(lacks_gpu())) {
+TEST_CASE_FIXTURE(Checked, "shuffles and votes stay within their groups") {
+  if (lacks_gpu()) return;
   const DeviceArray<unsigned> out(160);
   launch(shuffle_all_ways, 1, 32, 0, nullptr, out);
   const std::vector<unsigned> got = out.read();
@@ -121,19 +121,21 @@ TEST_CASE_FIXTURE(Checked, "shuffles and votes stay within their groups" * docte
     CHECK(got[lane] == lane / 8 * 8 + 3);
     CHECK(got[32 + lane] == (lane % 16 >= 3 ? lane - 3 : lane));
     CHECK(got[64 + lane] == (lane % 16 < 13 ? lane + 3 : lane));
-    CHECK(got[96 + lane] ==
-          (lane % 16 >= 8 ? lane ^ 9 : lane));  // an earlier group may be read, a later one not
+    // An earlier group may be read, but not a later one.
+    CHECK(got[96 + lane] == (lane % 16 >= 8 ? lane ^ 9 : lane));
     CHECK(got[128 + lane] == (lane < 16 ? 0x2222 : 0x22220000));
   }
 }
 
-TEST_CASE_FIXTURE(Checked, "a barrier counts the votes of a ragged block" * doctest::skip(lacks_gpu())) {
+TEST_CASE_FIXTURE(Checked, "a barrier counts the votes of a ragged block") {
+  if (lacks_gpu()) return;
   const DeviceArray<int> out(105);
   launch(count_odd_threads, 1, dim3(7, 5, 3), 0, nullptr, out);
   CHECK(out.read() == std::vector<int>(105, 52));
 }
 
-TEST_CASE_FIXTURE(Checked, "tf32 rounds ties away, and bf16 to even" * doctest::skip(lacks_gpu(8))) {
+TEST_CASE_FIXTURE(Checked, "tf32 rounds ties away, and bf16 to even") {
+  if (lacks_gpu(8)) return;
   const DeviceArray<> in(std::vector{1 + 0x1p-11F, -1 - 0x1p-11F, 1 + 0x1p-8F, 1 + 0x3p-8F, INFINITY, NAN});
   const DeviceArray<uint32_t> tf32(6), bf16(6);
   launch(round_each, 1, 6, 0, nullptr, in, tf32, bf16);
@@ -148,7 +150,8 @@ TEST_CASE_FIXTURE(Checked, "tf32 rounds ties away, and bf16 to even" * doctest::
   CHECK(std::isnan(std::bit_cast<float>(narrow[5] << 16)));
 }
 
-TEST_CASE_FIXTURE(Checked, "cp.async fills what it does not read with zeros" * doctest::skip(lacks_gpu())) {
+TEST_CASE_FIXTURE(Checked, "cp.async fills what it does not read with zeros") {
+  if (lacks_gpu()) return;
   const DeviceArray<> in(std::vector<float>{1, 2, 3}), out(4);
   launch(copy_part, 1, 1, 0, nullptr, in, out, 12);
   CHECK(out.read() == std::vector<float>{1, 2, 3, 0});
@@ -156,21 +159,20 @@ TEST_CASE_FIXTURE(Checked, "cp.async fills what it does not read with zeros" * d
   CHECK(out.read() == std::vector<float>(4));
 }
 
-TEST_CASE_FIXTURE(Checked, "ldmatrix gives each lane its two elements" * doctest::skip(lacks_gpu())) {
-  const DeviceArray<uint32_t> plain(128), transposed(128);
-  launch(load_matrices<false>, 1, 32, 0, nullptr, plain);
-  launch(load_matrices<true>, 1, 32, 0, nullptr, transposed);
-  std::vector<uint32_t> by_rows, by_columns;
+TEST_CASE_FIXTURE(Checked, "ldmatrix gives each lane its two elements") {
+  if (lacks_gpu()) return;
+  const DeviceArray<uint32_t> fragments(128);
+  launch(load_matrices, 1, 32, 0, nullptr, fragments);
+  std::vector<uint32_t> expected;
   for (uint32_t i = 0; i < 128; ++i) {
     const uint32_t first = i / 32 * 64, g = i % 32 / 4, t = i % 4;
-    by_rows.push_back((first + 8 * g + 2 * t) | (first + 8 * g + 2 * t + 1) << 16);
-    by_columns.push_back((first + 16 * t + g) | (first + 16 * t + 8 + g) << 16);
+    expected.push_back((first + 8 * g + 2 * t) | (first + 8 * g + 2 * t + 1) << 16);
   }
-  CHECK(plain.read() == by_rows);
-  CHECK(transposed.read() == by_columns);
+  CHECK(fragments.read() == expected);
 }
 
-TEST_CASE_FIXTURE(Checked, "mma multiplies tiles" * doctest::skip(lacks_gpu(8))) {
+TEST_CASE_FIXTURE(Checked, "mma multiplies tiles") {
+  if (lacks_gpu(8)) return;
   check_product(multiply_tf32, 8, 0x1p-11F);  // raw floats are truncated, so the noise goes
   check_product(multiply_bf16, 16, 0x1p-11F);
 }

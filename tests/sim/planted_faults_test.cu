@@ -1,5 +1,4 @@
-// Kernels with one fault each, beside the correct version: the simulator has to name the one and pass the
-// other.
+// Kernels with one fault each, which the simulator has to name, beside correct versions that it has to pass.
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -160,8 +159,7 @@ TEST_CASE_FIXTURE(Checked, "a missing barrier is a race between two named thread
   CHECK(values.read()[1] == 62);
   CHECK(fault_of(reverse_block, 64, values, false) ==
         "reverse_block, block (0, 0, 0): thread (32, 0, 0) writes offset 128 of shared `tile` (256 bytes), "
-        "which "
-        "thread (31, 0, 0) read with no barrier between them: a race");
+        "which thread (31, 0, 0) read with no barrier between them: a race");
 
   for (const bool reversed : {false, true}) {
     reverse_order(reversed);

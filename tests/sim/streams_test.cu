@@ -22,7 +22,7 @@ struct TwoStreams : Checked {
     cudaGraph_t graph = nullptr;
     if (const cudaError_t status = cudaStreamEndCapture(first, &graph)) return status;
     cudaGraphExec_t executable = nullptr;
-    must(cudaGraphInstantiate(&executable, graph));
+    must(cudaGraphInstantiateWithFlags(&executable, graph));
     must(cudaGraphDestroy(graph));
     for (int i = 0; i < times; ++i) must(cudaGraphLaunch(executable, first));
     return cudaGraphExecDestroy(executable);

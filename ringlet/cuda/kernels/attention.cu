@@ -241,7 +241,7 @@ void attention(const Context& context, const Attention& args) {
 }
 
 void attention_backward(const Context& context, const Attention& args, const float* dout, float* dqkv) {
-  const Scratch<float> centers(context.memory, args.tokens * args.heads);
+  const Scratch<float> centers(context.backend, args.tokens * args.heads);
   launch_tiles(context, query_gradient_kernel<64>, query_gradient_kernel<128>, args, dout, centers.data(),
                dqkv);
   launch_tiles(context, key_value_gradient_kernel<64>, key_value_gradient_kernel<128>, args, dout,

@@ -97,8 +97,7 @@ struct AttentionTiles {
     }
   }
 
-  // sums += weights · streamed. A team needs all the weights of its rows, so its lanes swap them through
-  // `exchange`.
+  // sums += weights · streamed. A lane needs whole rows of weights, so its team swaps them in `exchange`.
   static __device__ void add_weighted(Sums& sums, const Scores& weights, const Vectors& streamed,
                                       Weights& exchange) {
     for (int i = 0; i < kRows; ++i) {

@@ -109,7 +109,7 @@ void reduce_columns(const Context& context, const Reducer& reducer, int64_t rows
     return;
   }
 
-  const Scratch<Total> partials(context.memory, parts * columns);
+  const Scratch<Total> partials(context.backend, parts * columns);
   launch(kernel, first.grid, first.block, 0, context.stream, reducer, rows, columns, partials.data());
   const ColumnGrid second = column_grid(parts, columns, kThreadRows, 1);
   launch(reduce_columns_kernel<1, JoinPartials<Reducer>>, second.grid, second.block, 0, context.stream,

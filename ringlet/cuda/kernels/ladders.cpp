@@ -63,12 +63,4 @@ template const Rung<Gemm>& chosen_rung(const Context&, const Gemm&);
 template const Rung<Conv>& chosen_rung(const Context&, const Conv&);
 template const Rung<CrossEntropy>& chosen_rung(const Context&, const CrossEntropy&);
 
-int shared_memory_limit() {
-  int gpu = 0, bytes = 0;
-  check(cudaGetDevice(&gpu), "asking for the current GPU");
-  check(cudaDeviceGetAttribute(&bytes, cudaDevAttrMaxSharedMemoryPerBlockOptin, gpu),
-        "reading the GPU's shared memory size");
-  return bytes;
-}
-
 }  // namespace ringlet::RINGLET_GPU

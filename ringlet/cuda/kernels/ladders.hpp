@@ -6,12 +6,9 @@
 #include <optional>
 #include <vector>
 
-#include <ringlet/core/kernel_args.hpp>
-#include <ringlet/cuda/context.hpp>
+#include <ringlet/cuda/kernels/products.hpp>
 
 namespace ringlet::RINGLET_GPU {
-
-enum class ConvPass { forward, backward_data, backward_weight };
 
 // One pass of a convolution. It reads two of x, weight and dy, and `out` is y, dx or dweight.
 struct Conv : ConvShape {
@@ -37,7 +34,8 @@ struct Rung {
 
   bool can_run(const Context& context, const Args& args) const {
     const bool needs_tensor_cores = precision.value_or(context.precision) != Precision::fp32;
-    return (!needs_tensor_cores || context.architecture >= 80) && (!accepts || accepts(args));
+    return (!needs_tensor_cores || context.architecture >= kTensorCoreArchitecture) &&
+           (!accepts || accepts(args));
   }
 };
 
@@ -48,14 +46,17 @@ const std::vector<Rung<Args>>& ladder();
 template <class Args>
 const Rung<Args>& chosen_rung(const Context& context, const Args& args);
 
+// The `suits` of a rung that is the best wherever it can run.
+template <class Args>
+bool suits_always(const Context&, const Args&) {
+  return true;
+}
+
 // The `suits` of a rung that serves every shape at one precision.
 template <Precision kPrecision, class Args>
 bool suits_at(const Context& context, const Args&) {
   return context.precision == kPrecision;
 }
-
-// The most dynamic shared memory that a block may ask for on the current GPU.
-int shared_memory_limit();
 
 // ---- The two halves of the `packed_bf16` rung, so that the product can be timed on its own.
 

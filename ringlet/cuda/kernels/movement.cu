@@ -37,8 +37,7 @@ __global__ void transpose_kernel(const float* x, float* y, int64_t tiles, int64_
   }
 }
 
-// An index known only at run time would move the kernel's arguments into local memory, a copy for each
-// thread.
+// An index known only at run time would make each thread copy the kernel's arguments into local memory.
 __device__ __forceinline__ float of_channel(const float (&values)[4], int channel) {
   if (channel < 2) return channel == 0 ? values[0] : values[1];
   return channel == 2 ? values[2] : values[3];
@@ -113,7 +112,7 @@ void transpose(const Context& context, const float* x, float* y, int64_t batch, 
   const int64_t tiles = batch * ceil_div(rows, kTile) * ceil_div(columns, kTile);
   if (tiles == 0) return;
   if (rows == 1 || columns == 1) {
-    context.memory.copy(y, x, batch * rows * columns * sizeof(float));
+    context.backend.copy(y, x, batch * rows * columns * sizeof(float));
     return;
   }
   const unsigned blocks = std::min<int64_t>(tiles, context.multiprocessors * kBlocksPerMultiprocessor);

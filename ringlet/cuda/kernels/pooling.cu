@@ -1,7 +1,6 @@
 // Max and average pooling. A thread makes one pack of channels of one pixel, so a warp reads whole lines.
 //
-// Backward gathers: an input pixel visits the windows that cover it. Scattering from the outputs would need
-// atomics.
+// Backward gathers, since scattering would need atomics: an input pixel visits the windows that cover it.
 #include <ringlet/cuda/kernels/kernels.hpp>
 #include <ringlet/cuda/kernels/spread.cuh>
 

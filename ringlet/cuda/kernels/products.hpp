@@ -9,6 +9,9 @@ namespace ringlet::RINGLET_GPU {
 
 void gemm(const Context& context, const Gemm& args);
 
+// Each pass makes one of a convolution's three arrays from the other two.
+enum class ConvPass { forward, backward_data, backward_weight };
+
 void conv(const Context& context, const ConvShape& shape, const float* x, const float* weight,
           const float* bias, Activation activation, float* y);
 void conv_backward_data(const Context& context, const ConvShape& shape, const float* dy, const float* weight,

@@ -25,7 +25,7 @@ void sum_all(const Context& context, const float* x, int64_t count, bool squares
     return;
   }
   const int64_t blocks = std::min<int64_t>(ceil_div(count, kBlockElements), 8 * context.multiprocessors);
-  const Scratch<float> partials(context.memory, blocks);
+  const Scratch<float> partials(context.backend, blocks);
   launch(sum_kernel, dim3(blocks), dim3(kBlockThreads), 0, context.stream, x, count, squares, 1.0F,
          partials.data());
   sum_all(context, partials.data(), blocks, false, scale, out);
@@ -97,7 +97,7 @@ void bias_backward(const Context& context, const float* dy, const float* relu_ou
 
 void count_hits(const Context& context, const float* logits, const int32_t* targets, int64_t rows,
                 int64_t classes, float* hits) {
-  const Scratch<float> marks(context.memory, 2 * rows);
+  const Scratch<float> marks(context.backend, 2 * rows);
   launch_threads(context, rows * kWarpSize, mark_hits_kernel, logits, targets, rows, classes, marks.data());
   reduce_columns(context, BiasGradient{marks.data(), nullptr, nullptr, hits, 2}, rows, 2, false);
 }

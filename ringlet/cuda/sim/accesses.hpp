@@ -1,8 +1,6 @@
 // Every load and store of a kernel passes through here while the simulator checks or counts.
 #pragma once
 
-#include <cstddef>
-
 namespace ringlet::sim {
 
 struct Access {

@@ -1,5 +1,4 @@
-// Device memory: one range of addresses that is closed to host code, and a shadow with the state of each
-// byte.
+// Device memory: one range of addresses that is closed to host code, and a shadow with each byte's state.
 #pragma once
 
 #include <cstddef>

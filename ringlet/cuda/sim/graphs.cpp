@@ -13,8 +13,9 @@ struct GraphState {
 
 cudaError_t cudaStreamBeginCapture(cudaStream_t stream, cudaStreamCaptureMode mode) {
   const Lock lock = lock_simulator();
-  if (stream == nullptr)
+  if (stream == nullptr) {
     return refuse(cudaErrorStreamCaptureUnsupported, "the default stream cannot be captured");
+  }
   if (find_stream(stream) == nullptr) return refuse_stream();
   if (stream->capture) return refuse(cudaErrorIllegalState, "the stream is being captured already");
   stream->join(std::make_shared<Capture>(Capture{.origin = stream, .mode = mode}));
@@ -55,16 +56,6 @@ cudaError_t cudaStreamEndCapture(cudaStream_t handle, cudaGraph_t* graph) {
                   "the capture ended without waiting for a stream that joined it");
   }
   *graph = new GraphState(std::move(recorded));
-  return cudaSuccess;
-}
-
-cudaError_t cudaStreamIsCapturing(cudaStream_t handle, cudaStreamCaptureStatus* status) {
-  const Lock lock = lock_simulator();
-  const StreamState* stream = find_stream(handle);
-  if (stream == nullptr) return refuse_stream();
-  *status = !stream->capture               ? cudaStreamCaptureStatusNone
-            : stream->capture->invalidated ? cudaStreamCaptureStatusInvalidated
-                                           : cudaStreamCaptureStatusActive;
   return cudaSuccess;
 }
 

@@ -113,16 +113,16 @@ cudaError_t cudaMemcpyAsync(void* to, const void* from, size_t bytes, cudaMemcpy
   if (!matches(kind, target == Place::device, source == Place::device)) {
     return refuse(cudaErrorInvalidValue, "the direction of a copy does not match its addresses");
   }
+  cudaError_t status = cudaSuccess;
   // The device cannot reach pageable memory: the driver sets the bytes aside at once, or waits for them.
   if (source == Place::pageable && !is_capturing(stream)) {
     const auto* first = static_cast<const std::byte*>(from);
     const auto staged = std::make_shared<const std::vector<std::byte>>(first, first + bytes);
-    if (const cudaError_t status = submit(stream, [=] { copy_now(to, staged->data(), bytes); }))
-      return status;
-  } else if (const cudaError_t status = submit(stream, [=] { copy_now(to, from, bytes); })) {
-    return status;
+    status = submit(stream, [=] { copy_now(to, staged->data(), bytes); });
+  } else {
+    status = submit(stream, [=] { copy_now(to, from, bytes); });
   }
-  return target == Place::pageable ? cudaStreamSynchronize(stream) : cudaSuccess;
+  return status == cudaSuccess && target == Place::pageable ? cudaStreamSynchronize(stream) : status;
 }
 
 cudaError_t cudaMemcpy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {

@@ -77,30 +77,15 @@ cudaError_t cudaGetDevice(int* gpu) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   if (const cudaError_t status = check_gpu(gpu)) return status;
-  const auto shared_bytes = static_cast<size_t>(most_shared_bytes());
-  *properties = {"Simulated GPU"};
-  properties->totalGlobalMem = kDeviceBytes;
-  properties->sharedMemPerBlock = kDefaultSharedBytes;
-  properties->sharedMemPerBlockOptin = properties->sharedMemPerMultiprocessor = shared_bytes;
-  properties->major = switches.capability / 10;
-  properties->minor = switches.capability % 10;
-  properties->multiProcessorCount = kMultiprocessors;
-  properties->warpSize = 32;
-  properties->maxThreadsPerBlock = properties->maxThreadsPerMultiProcessor = kMostThreads;
-  properties->l2CacheSize = kL2Bytes;
-  properties->pciBusID = visible_gpus()[gpu];
+  *properties = {"Simulated GPU", switches.capability / 10, switches.capability % 10, kMultiprocessors};
   return cudaSuccess;
 }
 
 cudaError_t cudaDeviceGetAttribute(int* value, cudaDeviceAttr attribute, int gpu) {
   *value = [&] {
     switch (attribute) {
-      case cudaDevAttrMaxSharedMemoryPerBlock:
-        return kDefaultSharedBytes;
       case cudaDevAttrMaxSharedMemoryPerBlockOptin:
         return most_shared_bytes();
-      case cudaDevAttrMultiProcessorCount:
-        return kMultiprocessors;
       case cudaDevAttrComputeCapabilityMajor:
         return switches.capability / 10;
       case cudaDevAttrComputeCapabilityMinor:

@@ -21,8 +21,9 @@ void require_sm_80(const char* instruction) {
 }
 
 void require_whole_warp(const Meeting& meeting) {
-  if (meeting.lanes != kWholeWarp)
+  if (meeting.lanes != kWholeWarp) {
     kernel_fault("is in a warp that runs mma or ldmatrix without all 32 lanes");
+  }
 }
 
 void observe_shared(const Access& access) {
@@ -71,8 +72,6 @@ void observe_source(const void* global, int bytes, int source_bytes, const void*
 
 struct MatrixLoad {
   uint32_t* fragments;
-  int matrices;
-  bool transposed;
   std::array<uint16_t, 8> row;
 };
 
@@ -81,12 +80,9 @@ void spread_matrices(const Meeting& meeting) {
   for (int lane = 0; lane < kLanes; ++lane) {
     const auto& own = meeting.of<MatrixLoad>(lane);
     const int g = lane / 4, t = lane % 4;
-    for (int matrix = 0; matrix < own.matrices; ++matrix) {
-      const auto element = [&](int row, int column) -> uint32_t {
-        if (own.transposed) std::swap(row, column);
-        return meeting.of<MatrixLoad>(8 * matrix + row).row[column];
-      };
-      own.fragments[matrix] = element(g, 2 * t) | element(g, 2 * t + 1) << 16;
+    for (int matrix = 0; matrix < 4; ++matrix) {
+      const auto& row = meeting.of<MatrixLoad>(8 * matrix + g).row;
+      own.fragments[matrix] = row[2 * t] | uint32_t{row[2 * t + 1]} << 16;
     }
   }
 }
@@ -108,8 +104,7 @@ float element_of(uint32_t bits, int which) {
   return std::bit_cast<float>(which == 0 ? bits << 16 : bits & 0xffff0000);
 }
 
-// Products are exact, and their sum is rounded once. The ISA leaves the order and the rounding of the sum
-// open.
+// Products are exact, and their sum is rounded once. The ISA leaves the sum's order and rounding open.
 template <int kPerRegister>
 void multiply_tiles(const Meeting& meeting) {
   require_whole_warp(meeting);
@@ -175,12 +170,10 @@ void cp_async_wait(int pending) {
   }
 }
 
-void ldmatrix(uint32_t* fragments, int matrices, bool transposed, const void* row) {
-  MatrixLoad own{fragments, matrices, transposed, {}};
-  if (current_thread() % kLanes < 8 * matrices) {
-    observe_shared({Kind::load, row, sizeof own.row, __builtin_return_address(0)});
-    std::memcpy(own.row.data(), row, sizeof own.row);
-  }
+void ldmatrix(uint32_t* fragments, const void* row) {
+  MatrixLoad own{fragments, {}};
+  observe_shared({Kind::load, row, sizeof own.row, __builtin_return_address(0)});
+  std::memcpy(own.row.data(), row, sizeof own.row);
   meet_warp(kWholeWarp, spread_matrices, &own);
 }
 

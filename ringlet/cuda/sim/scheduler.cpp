@@ -100,8 +100,9 @@ void hold_meetings(Warp& warp) {
     const Thread& first = threads[std::countr_zero(waiting)];
     unsigned present = 0;
     for_each_lane(waiting, [&](int lane) {
-      if (threads[lane].mask == first.mask && threads[lane].intrinsic == first.intrinsic)
+      if (threads[lane].mask == first.mask && threads[lane].intrinsic == first.intrinsic) {
         present |= 1U << lane;
+      }
     });
     waiting &= ~present;
     if (const unsigned missing = first.mask & warp.alive & ~present; missing != 0) {

@@ -1,5 +1,4 @@
-// Runs a kernel: one block at a time, and each thread as a fiber that gives way at barriers and warp
-// intrinsics.
+// Runs a kernel one block at a time. Each thread is a fiber that gives way at barriers and warp intrinsics.
 //
 // A warp runs until all of its lanes have reached a barrier or the end, and only then does the next one
 // start. No GPU lets warps drift further apart, so a missing barrier shows.

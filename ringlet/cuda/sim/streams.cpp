@@ -170,8 +170,9 @@ void attend_to_peers() {
   const Lock lock = lock_simulator();
   for (const std::shared_ptr<Queue>& queue : streams().busy) {
     const auto first = std::ranges::find_if(queue->pending, &Work::involves_peers);
-    if (first != queue->pending.end())
+    if (first != queue->pending.end()) {
       try_to_reach({queue, queue->done + (first - queue->pending.begin()) + 1});
+    }
   }
 }
 

@@ -1,4 +1,4 @@
-// Streams, and how the rest of the simulator puts work on them. Call these without the lock: they may wait.
+// Streams, and how the rest of the simulator puts work on them.
 #pragma once
 
 #include <concepts>
@@ -40,7 +40,7 @@ cudaError_t refuse_stream();
 cudaError_t invalidate(Capture& capture, cudaError_t status, std::string account);
 cudaError_t refuse_in_strict_capture(const char* call);
 
-// ---- Without it
+// ---- Without it, since they may wait
 
 bool is_capturing(cudaStream_t stream);
 cudaError_t submit(cudaStream_t stream, Work work);

@@ -39,13 +39,13 @@ Row transpose_row(int64_t batch, int64_t rows, int64_t columns) {
 }
 
 Row gather_row(int64_t rows, int64_t pixels, int channels) {
-  constexpr int64_t kSamples = 11;
+  constexpr int32_t kSamples = 11;
   const int64_t size = pixels * channels;
   const std::vector<int32_t> drawn = integers(kSamples * size, 256);
   const std::vector<uint8_t> bytes(drawn.begin(), drawn.end());
   std::vector<Pick> picks;
   for (const int32_t n : integers(rows, 1000)) {
-    picks.push_back({n % 11, n % 7, static_cast<uint32_t>(n * 977)});
+    picks.push_back({n % kSamples, n % 7, static_cast<uint32_t>(n * 977)});
   }
   const GatherBatch plain{.rows = rows,
                           .sample_size = size,

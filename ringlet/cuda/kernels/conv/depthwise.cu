@@ -144,13 +144,12 @@ __global__ void __launch_bounds__(kThreads) depthwise_weight_gradient(Conv args,
 
 template <int kWidth, int kSide>
 void run_as(const Context& context, const Conv& args) {
-  const bool over_inputs = args.pass == ConvPass::backward_data,
-             for_weights = args.pass == ConvPass::backward_weight;
+  const bool over_inputs = args.pass == ConvPass::backward_data;
+  const bool for_weights = args.pass == ConvPass::backward_weight;
   const int height = over_inputs ? args.in_h : args.out_h, width = over_inputs ? args.in_w : args.out_w;
   const int pixels = args.batch * height * width, taps = args.kernel_h * args.kernel_w;
   const int slabs = ceil_div(args.groups, kLanes * kWidth);
-  // Enough blocks to keep every multiprocessor full. Those of the weight gradient have a costly end, so
-  // fewer.
+  // Enough blocks to fill every multiprocessor; fewer for the weight gradient, where each ends with a sum.
   const int wanted_runs = ceil_div(context.multiprocessors * (for_weights ? 3 : 12), slabs);
   const int run = std::max(ceil_div(pixels, wanted_runs * kPixelsAtOnce), 1) * kPixelsAtOnce;
   const int runs = ceil_div(pixels, run);
@@ -162,7 +161,7 @@ void run_as(const Context& context, const Conv& args) {
     return;
   }
   const int weights = args.groups * taps;
-  const Scratch<> shares(context.memory, int64_t{runs} * weights);
+  const Scratch<> shares(context.backend, int64_t{runs} * weights);
   launch(depthwise_weight_gradient<kWidth, kSide>, dim3(runs * slabs, ceil_div(taps, kTapsAtOnce)), kThreads,
          0, context.stream, args, walk, shares.data());
   sum_slices(context, shares.data(), runs, {.rows = 1, .columns = weights, .data = args.out});
@@ -183,9 +182,7 @@ bool accepts(const Conv& args) {
 }  // namespace
 
 Rung<Conv> conv_depthwise() {
-  return {.name = "depthwise", .run = run, .accepts = accepts, .suits = [](const Context&, const Conv&) {
-            return true;
-          }};
+  return {.name = "depthwise", .run = run, .accepts = accepts, .suits = suits_always};
 }
 
 }  // namespace ringlet::RINGLET_GPU

@@ -56,8 +56,7 @@ __device__ float backward_data(const Conv& args, int64_t index) {
   const int first_filter = in.channel / inputs * filters;
   const int y = in.y + args.padding, x = in.x + args.padding;
   float sum = 0;
-  // A window reaches this pixel with tap ky only if it starts at y - ky, which must be a multiple of the
-  // stride.
+  // Only the window that starts at y - ky meets this pixel with tap ky, and windows start a stride apart.
   for (int ky = y % args.stride; ky < args.kernel_h && ky <= y; ky += args.stride) {
     for (int kx = x % args.stride; kx < args.kernel_w && kx <= x; kx += args.stride) {
       const int out_y = (y - ky) / args.stride, out_x = (x - kx) / args.stride;

@@ -1,11 +1,9 @@
-// Convolution as an implicit GEMM: the pipelined product, with operands gathered on their way to shared
-// memory.
+// Convolution as an implicit GEMM: the pipelined product, which gathers its operands as it copies them.
 //
 // Written out with one row for each window, the images would be a matrix, and the convolution a product with
 // the filters. That matrix is nine times the images' size, so it is never made: the copy works out each
 // element's address instead, and cp.async fills in the padding's zeros. With channels last, four neighbours
-// in a window are neighbours in memory, so the copies stay 16 bytes wide. conv/problems.cuh has the
-// addresses.
+// in a window are neighbours in memory, so the copies stay 16 bytes wide. The addresses are in problems.cuh.
 #include <ringlet/cuda/kernels/conv/problems.cuh>
 #include <ringlet/cuda/kernels/tiles/fma_warp.cuh>
 

@@ -38,7 +38,7 @@ Rung<Conv> conv_pointwise() {
           .run = [](const Context& context, const Conv& args) { gemm(context, as_product(args)); },
           .precision = std::nullopt,
           .accepts = accepts,
-          .suits = [](const Context&, const Conv&) { return true; }};
+          .suits = suits_always};
 }
 
 }  // namespace ringlet::RINGLET_GPU

@@ -1,5 +1,4 @@
-// The three passes of a convolution as Problems for the tiled kernel. conv/implicit_gemm.cu explains the
-// idea.
+// The three passes of a convolution as Problems for the tiled kernel. implicit_gemm.cu explains the idea.
 //
 //   pass             rows           columns          depth
 //   forward          output pixels  filters          taps × input channels
@@ -168,8 +167,8 @@ inline GroupedProblem<Transposed<Dense>, Transposed<Windows>> backward_weight_pr
 
 // The data gradient is a convolution of dy with the filter turned round. With a stride s, an input pixel
 // meets only every s-th tap, and which ones depends on its phase, (y mod s, x mod s). So each phase is a
-// product of its own, with stride 1 and its own taps, and no zeros are multiplied. A part is (group, phase y,
-// phase x).
+// product of its own, with stride 1 and its own taps, and no zeros are multiplied.
+// A part is (group, phase y, phase x).
 struct BackwardDataProblem {
   Output output;
   int depth;
@@ -192,8 +191,8 @@ struct BackwardDataProblem {
 
   __device__ __forceinline__ Operands<Windows, Filters<false>> operands(int part) const {
     const int stride = conv.stride, group = part / (stride * stride);
-    const PhaseTaps down = taps_of(part / stride % stride, conv.down),
-                    across = taps_of(part % stride, conv.across);
+    const PhaseTaps down = taps_of(part / stride % stride, conv.down);
+    const PhaseTaps across = taps_of(part % stride, conv.across);
     Windows a = windows;
     a.data += group * conv.filters;
     a.top = down.origin;

@@ -1,5 +1,4 @@
-// Convolution on tensor cores: the implicit GEMM's gathered operands, with tiles/mma_warp.cuh as the
-// arithmetic.
+// Convolution on tensor cores: the implicit GEMM's operands, multiplied by tiles/mma_warp.cuh.
 //
 // Once a tile is in shared memory, nothing shows that it came from a convolution.
 #include <ringlet/cuda/kernels/conv/problems.cuh>

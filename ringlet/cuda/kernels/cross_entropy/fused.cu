@@ -1,5 +1,4 @@
-// Cross-entropy fused with its gradient: each logit is read once and each gradient written once, as in a
-// copy.
+// Cross-entropy fused with its gradient: like a copy, it reads each logit once and writes each result once.
 //
 // A block takes one row and keeps it in shared memory between its three passes. GPT-2's row of 50,257 logits
 // just fits on an H100; where a row does not, its remainder is read again, mostly from the L2 cache. cp.async
@@ -36,10 +35,12 @@ class RowWalk {
   template <class OnQuad, class OnSingle>
   __device__ __forceinline__ void visit(OnQuad on_quad, OnSingle on_single) const {
     int quad = threadIdx.x;
-    for (; quad < kept_; quad += blockDim.x)
+    for (; quad < kept_; quad += blockDim.x) {
       on_quad(body_ + 4 * quad, load_quad(dynamic_shared<float>() + 4 * quad));
-    for (; quad < quads_; quad += blockDim.x)
+    }
+    for (; quad < quads_; quad += blockDim.x) {
       on_quad(body_ + 4 * quad, load_quad(logits_ + body_ + 4 * quad));
+    }
     for (int single = threadIdx.x; single < classes_ - 4 * quads_; single += blockDim.x) {
       const int index = single < body_ ? single : single + 4 * quads_;
       on_single(index, logits_[index]);
@@ -98,8 +99,6 @@ void run(const Context& context, const CrossEntropy& args) {
 
 }  // namespace
 
-Rung<CrossEntropy> cross_entropy_fused() {
-  return {.name = "fused", .run = run, .suits = [](const Context&, const CrossEntropy&) { return true; }};
-}
+Rung<CrossEntropy> cross_entropy_fused() { return {.name = "fused", .run = run, .suits = suits_always}; }
 
 }  // namespace ringlet::RINGLET_GPU

@@ -35,10 +35,11 @@ void run(const Context& context, const CrossEntropy& args) {
 
 void loss_then_gradient(const Context& context, const CrossEntropy& args, int64_t threads,
                         void (*kernel)(CrossEntropy, Softmax*)) {
-  const Scratch<Softmax> of_row(context.memory, args.rows);
+  const Scratch<Softmax> of_row(context.backend, args.rows);
   launch_one_each(context, threads, kernel, args, of_row.data());
-  if (args.gradient)
+  if (args.gradient) {
     launch_one_each(context, args.rows * args.classes, gradient_by_element, args, of_row.data());
+  }
 }
 
 Rung<CrossEntropy> cross_entropy_naive() { return {.name = "naive", .run = run}; }

@@ -122,8 +122,8 @@ struct PackedRows : Dense {
 };
 
 void run(const Context& context, const Gemm& args) {
-  const Scratch<uint16_t> a(context.memory, args.m * packed_length(args.k));
-  const Scratch<uint16_t> b(context.memory, args.n * packed_length(args.k));
+  const Scratch<uint16_t> a(context.backend, args.m * packed_length(args.k));
+  const Scratch<uint16_t> b(context.backend, args.n * packed_length(args.k));
   pack_operands(context, args, a.data(), b.data());
   gemm_packed(context, args, a.data(), b.data());
 }

@@ -43,8 +43,8 @@ void launch_tiled_gemm(const Context& context, const Gemm& args, Precision preci
   }
   if (!args.transpose_a) return multiply(dense(args.a, args.k), dense(args.b, args.k));
   // No layer transposes both, so that case gets a copy in place of a fourth kernel.
-  const Scratch<> a(context.memory, args.m * args.k);
-  context.memory.transpose(args.a, a.data(), 1, args.k, args.m);
+  const Scratch<> a(context.backend, args.m * args.k);
+  context.backend.transpose(args.a, a.data(), 1, args.k, args.m);
   multiply(dense(a.data(), args.k), dense(args.b, args.k));
 }
 

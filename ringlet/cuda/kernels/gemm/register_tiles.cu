@@ -77,8 +77,9 @@ __global__ void __launch_bounds__(kThreads, 2) register_tile_product(const __gri
     __syncthreads();
   }
 #pragma unroll
-  for (int i = 0; i < 64; ++i)
+  for (int i = 0; i < 64; ++i) {
     store_if_inside(args, top + place(y, i / 8), left + place(x, i % 8), sums[i / 8][i % 8]);
+  }
 }
 
 void run(const Context& context, const Gemm& args) {

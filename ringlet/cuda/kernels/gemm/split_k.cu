@@ -2,11 +2,9 @@
 //
 // A batch of 20 through a 1024 × 1024 layer makes 8 tiles, and a weight gradient may be one tile with a sum
 // of 100,000 terms. So k is cut into slices, each block writes its slice's share to scratch memory, and a
-// second kernel adds the shares. It adds them in a fixed order, where atomics would give other bytes on each
-// run.
+// second kernel adds the shares. Its order is fixed, where atomics would give other bytes on each run.
 //
-// With one slice this is the pipelined rung. The tensor-core rungs and the convolutions split in the same
-// way.
+// With one slice this is the pipelined rung. The tensor-core rungs and the convolutions split likewise.
 #include <ringlet/cuda/kernels/gemm/problems.cuh>
 
 namespace ringlet::RINGLET_GPU {
@@ -28,8 +26,9 @@ __global__ void __launch_bounds__(kThreads) add_shares(const float* shares, int 
     of_helper[threadIdx.y * blockDim.x + threadIdx.x] = sum;
     __syncthreads();
     if (threadIdx.y > 0) return;
-    for (unsigned helper = 1; helper < blockDim.y; ++helper)
+    for (unsigned helper = 1; helper < blockDim.y; ++helper) {
       sum += of_helper[helper * blockDim.x + threadIdx.x];
+    }
   }
   if (index >= count) return;
   const int line = index / output.columns, column = index % output.columns, part = line / output.rows;

@@ -20,8 +20,6 @@ class Divisor {
     multiplier_ = static_cast<unsigned>((((uint64_t{1} << shift_) - value_) << 32) / value_ + 1);
   }
 
-  __host__ __device__ __forceinline__ int value() const { return value_; }
-
   __device__ __forceinline__ Result divide(int dividend) const {
     const auto quotient = static_cast<int>((__umulhi(dividend, multiplier_) + dividend) >> shift_);
     return {quotient, dividend - quotient * value_};

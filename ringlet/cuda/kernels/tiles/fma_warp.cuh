@@ -28,8 +28,9 @@ class FmaWarp {
     for (unsigned depth = 0; depth < LayoutA::kDepth; depth += 4) {
       float a[kOwnRows][4], b[kOwnColumns][4];
 #pragma unroll
-      for (int j = 0; j < kOwnColumns; j += 4)
+      for (int j = 0; j < kOwnColumns; j += 4) {
         LayoutB::read_square(b_corner + LayoutB::offset(8 * j, 0), b + j);
+      }
 #pragma unroll
       for (int i = 0; i < kOwnRows; i += 4) LayoutA::read_square(a_corner + LayoutA::offset(4 * i, 0), a + i);
       accumulate(a, b);
@@ -60,9 +61,8 @@ class FmaWarp {
   }
   __device__ __forceinline__ static unsigned own_column() { return threadIdx.x / 2 % 8 * 4; }
 
-  // The register file cannot deliver three new operands in a cycle, but an instruction may reuse one of the
-  // last
-  // one's. Going down one column and up the next gives every multiply-add such an operand.
+  // The register file cannot deliver three new operands in a cycle, but an instruction may reuse an operand
+  // of the one before. Going down one column and up the next gives every multiply-add such an operand.
   __device__ __forceinline__ void accumulate(const float (&a)[kOwnRows][4],
                                              const float (&b)[kOwnColumns][4]) {
 #pragma unroll

@@ -6,6 +6,13 @@
 //   output         an Output, which gives the sizes too
 //   depth          the length of the longest sum
 //   operands(part) the Operands of one of its products
+//
+// A Tile's Warp, such as FmaWarp or MmaWarp, keeps one warp's sums in registers. It has:
+//
+//   kRows, kColumns    the size of its share of the results
+//   Layout             how it wants an operand's tile to lie in shared memory
+//   multiply(…)        adds the product of one stage's two tiles to the sums
+//   write(band, patch) puts 32 rows of the sums into a Patch
 #pragma once
 
 #include <algorithm>
@@ -90,8 +97,7 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResidentBlocks)
     const bool has_arrived = ahead >= begin + kLead;
     if (has_arrived) {
       cp_async_wait<Tile::kStages - 2>();
-      // Now every thread's share of the oldest stage is there, and all have left the one about to be
-      // refilled.
+      // After this, the oldest stage is complete, and no thread still reads the one about to be refilled.
       __syncthreads();
     }
     if (ahead < end) {
@@ -132,7 +138,7 @@ void launch_tile(const Context& context, const Problem& problem, Precision preci
   if (slices == 1) return launch_into(output);
 
   const int64_t part_size = int64_t{output.rows} * output.columns;
-  const Scratch<> shares(context.memory, part_size * output.parts * slices);
+  const Scratch<> shares(context.backend, part_size * output.parts * slices);
   launch_into({output.parts, output.rows, output.columns, shares.data(), output.columns, part_size});
   sum_slices(context, shares.data(), slices, output);
 }
