@@ -77,8 +77,8 @@ class Backend {
   virtual void sum(const float* x, int64_t count, float scale, float* out) = 0;
   virtual void sum_of_squares(const float* x, int64_t count, float scale, float* out) = 0;
   // The backward pass of a fused bias and ReLU. With `relu_output`, dz = dy where that is positive and 0
-  // elsewhere (dz may be dy); without it, dz is not written and stands for dy. The optional dbias sums dz's
-  // rows.
+  // elsewhere (dz may be dy); without it, dz is not written and stands for dy.
+  // The optional dbias sums dz's rows.
   virtual void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
                              int64_t columns) = 0;
 
@@ -120,8 +120,8 @@ class Backend {
   // With dz = dy masked by the activation: sums = each channel's Σ dz, then each Σ dz · x̂.
   virtual void batch_norm_sums(const BatchNorm& args, const float* dy, float* sums) = 0;
   // dx = weight / deviation · (dz - (Σ dz + x̂ · Σ dz · x̂) / *count), and the optional dresidual = dz.
-  // With null `sums` and `count` the statistics are constants, and dx = weight / deviation · dz. dx may be
-  // dy.
+  // With null `sums` and `count` the statistics are constants, and dx = weight / deviation · dz.
+  // dx may be dy.
   virtual void batch_norm_backward(const BatchNorm& args, const float* dy, const float* sums,
                                    const float* count, float* dx, float* dresidual) = 0;
   virtual void layer_norm(const LayerNormArgs& args, float* y) = 0;

@@ -10,8 +10,8 @@ namespace ringlet {
 
 enum class Arithmetic { add, subtract, multiply, divide };
 
-// c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense. With k = 0 the product
-// is 0.
+// c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense.
+// With k = 0 the product is 0.
 struct Gemm {
   int64_t m = 0, n = 0, k = 0;
   const float* a = nullptr;  // [m, k], or [k, m] if transposed
@@ -130,8 +130,8 @@ struct GatherBatch {
   uint32_t* keys = nullptr;
 };
 
-// What all optimizers share. Values that change between steps are in device memory, so a graph can replay
-// them.
+// What all optimizers share.
+// Values that change between steps are in device memory, so a graph can replay them.
 struct Update {
   int64_t count = 0;
   float* weights = nullptr;

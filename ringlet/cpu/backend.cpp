@@ -215,8 +215,9 @@ std::unique_ptr<Backend> make_backend(const BackendOptions& options) {
     fail<InputError>(
         "the cpu device computes in fp32 only; --precision tf32 and bf16 need --device cuda or sim");
   }
-  if (options.threads < 1)
+  if (options.threads < 1) {
     fail<InputError>("the cpu device needs at least 1 thread, not {}", options.threads);
+  }
   return std::make_unique<CpuBackend>(options);
 }
 

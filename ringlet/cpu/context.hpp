@@ -13,6 +13,8 @@ struct Context {
   int threads;
 };
 
+inline constexpr int64_t kLineFloats = 16;  // in a cache line, and in the widest vector
+
 constexpr int64_t divide_up(int64_t count, int64_t unit) { return (count + unit - 1) / unit; }
 constexpr int64_t round_up(int64_t count, int64_t unit) { return divide_up(count, unit) * unit; }
 
@@ -44,8 +46,8 @@ void parallel_parts(int parts, const Body& body) {
   run_parts(parts, [](const void* erased, int part) { (*static_cast<const Body*>(erased))(part); }, &body);
 }
 
-// Calls body(begin, end) on runs that cover [0, count). The runs depend only on the arguments, so results
-// repeat.
+// Calls body(begin, end) on runs that cover [0, count).
+// The runs depend only on the arguments, so results repeat.
 template <class Body>
 void parallel_for(const Context& context, int64_t count, int64_t work_per_item, const Body& body) {
   if (count == 0) return;

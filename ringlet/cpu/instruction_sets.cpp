@@ -19,8 +19,9 @@ const std::vector<InstructionSet>& runnable() {
     if ((targets & HWY_AVX3) != 0) found.push_back({"avx512", HWY_AVX3});
     if ((targets & HWY_AVX2) != 0) found.push_back({"avx2", HWY_AVX2});
     // A build for a particular processor, as with -march=native, has no portable kernels.
-    if (found.empty() || found.back().target < HWY_STATIC_TARGET)
+    if (found.empty() || found.back().target < HWY_STATIC_TARGET) {
       found.push_back({"portable", HWY_STATIC_TARGET});
+    }
     return found;
   }();
   return sets;

@@ -55,8 +55,7 @@ struct Whole {
   HWY_INLINE Vec select(Vec inside, Vec /*outside*/) const { return inside; }
 };
 
-// The first `count` lanes of a vector, from 0 to kLanes. The others load as 0, and their memory is not
-// touched.
+// The first `count` lanes of a vector, from 0 to kLanes. The others load as 0, and touch no memory.
 struct Partial {
   int count;
   Mask mask;

@@ -50,8 +50,9 @@ inline void check_everywhere(const Values& expected, const Kernel& kernel, float
       for (size_t i = 0, count = expected.size(); i < count; ++i) {
         if (got[i] != want[i] && !(std::abs(got[i] - want[i]) <= tolerance)) ++wrong;
       }
-      for (size_t i = 0; i < kMargin; ++i)
+      for (size_t i = 0; i < kMargin; ++i) {
         trampled += !std::isnan(out[i]) || !std::isnan(got[expected.size() + i]);
+      }
       INFO(set, " on ", threads, " threads");
       CHECK(wrong == 0);
       CHECK(trampled == 0);

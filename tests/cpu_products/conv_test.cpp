@@ -33,8 +33,7 @@ ConvShape shape_of(const ConvCase& c) {
           c.groups};
 }
 
-// Calls body(x's offset, the weight's offset, y's offset) for each tap of each output, at its first input
-// channel.
+// Calls body(the offsets in x, the weight and y) for each tap of each output, at its first input channel.
 void for_each_tap(const ConvShape& s, const std::function<void(int, int, int)>& body) {
   const int inputs = s.in_channels / s.groups, outputs = s.out_channels / s.groups,
             taps = s.kernel_h * s.kernel_w;

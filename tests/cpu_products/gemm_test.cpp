@@ -42,8 +42,9 @@ void check_gemm(int m, int n, int k, bool transpose_a, bool transpose_b, decltyp
       args.activation = activation;
       if (has_bias) args.bias = bias.data();
       if (added == Addend::apart) args.addend = addend.data();
-      if (added == Addend::in_place)
+      if (added == Addend::in_place) {
         args.addend = std::copy(addend.begin(), addend.end(), out) - addend.size();
+      }
       multiply(context, args);
     };
     check_everywhere(expected, kernel, activation == Activation::sigmoid ? 1e-6F : 0);
@@ -62,8 +63,9 @@ TEST_CASE("gemm: every size of tile") {
 
 TEST_CASE("gemm: random and empty shapes, by hand and by Eigen") {
   for (const auto multiply : {gemm, vendor_gemm}) {
-    for (int i = 0; i < 16; ++i)
+    for (int i = 0; i < 16; ++i) {
       check_gemm(pick(1, 70), pick(1, 90), pick(1, 130), i % 2 == 1, i % 4 >= 2, multiply);
+    }
     for (int i = 0; i < 4; ++i) {
       check_gemm(0, 5, 3, i % 2 == 1, i >= 2, multiply);
       check_gemm(5, 0, 3, i % 2 == 1, i >= 2, multiply);

@@ -33,8 +33,7 @@ struct Scalars {
 Scalars as_is(Rows<const float> matrix) { return {matrix.data, matrix.pitch, 1}; }
 Scalars transposed(Rows<const float> matrix) { return {matrix.data, 1, matrix.pitch}; }
 
-// c[m, n] = a[m, k] · b[k, n], or c += that. Eight rows of sums in registers hide the latency of a
-// multiply-add.
+// c[m, n] = a[m, k] · b[k, n], or c += that. Eight rows of sums hide the latency of a multiply-add.
 HWY_NOINLINE void multiply(int m, int n, int k, Scalars a, Rows<const float> b, Rows<float> c,
                            bool add = false) {
   constexpr int kTile = 8;
@@ -48,8 +47,9 @@ HWY_NOINLINE void multiply(int m, int n, int k, Scalars a, Rows<const float> b, 
       for (int i = 0; i < k; ++i) {
         const Vec right = lanes.load(b.row(i) + column);
         HWY_UNROLL(8)
-        for (int r = 0; r < kTile; ++r)
+        for (int r = 0; r < kTile; ++r) {
           sums[r] = hn::MulAdd(splat(a_rows[r][i * a.column_step]), right, sums[r]);
+        }
       }
       HWY_UNROLL(8)
       for (int r = 0; r < kTile; ++r) {
@@ -113,7 +113,7 @@ class Strip {
   void dot_products(Rows<const float> per_key, Rows<const float> per_query, float* columns,
                     float* products) const {
     if (queries < kLanes) std::fill_n(columns, size * kLanes, 0.0F);
-    transpose_block(per_query.data, per_query.pitch, queries, size, columns, kLanes);
+    transpose_in_squares(per_query.data, per_query.pitch, queries, size, columns, kLanes);
     multiply(keys, kLanes, size, as_is(per_key), {columns, kLanes}, {products, kLanes});
   }
 
@@ -121,7 +121,7 @@ class Strip {
   void mix_keys(const float* weights, Rows<const float> per_key, float* columns,
                 Rows<float> per_query) const {
     multiply(size, kLanes, keys, transposed(per_key), {weights, kLanes}, {columns, kLanes});
-    transpose_block(columns, kLanes, size, queries, per_query.data, per_query.pitch);
+    transpose_in_squares(columns, kLanes, size, queries, per_query.data, per_query.pitch);
   }
 
   // Each row of `per_key` gains the sum of the rows of `per_query`, by that key's `weights`.

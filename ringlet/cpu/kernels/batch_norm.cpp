@@ -111,8 +111,7 @@ struct Layer : BatchNorm {
     return hn::MulAdd(centred_x, lanes.load(gain + channel), lanes.load(bias + channel));
   }
 
-  // The gradient before the ReLU. Without a residual, working out the sign of y again is cheaper than reading
-  // y.
+  // The gradient before the ReLU. Without a residual, working out y again is cheaper than reading it.
   template <class Lanes>
   HWY_INLINE Vec dz(Vec dy, Vec centred_x, int64_t i, int64_t channel, Lanes lanes) const {
     if (activation == Activation::none) return dy;

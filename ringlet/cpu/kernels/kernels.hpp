@@ -1,5 +1,4 @@
-// The CPU kernels other than products. Each takes a Context, then the arguments of the Backend method it
-// serves.
+// The CPU kernels other than products. Each takes a Context, then the arguments of its Backend method.
 #pragma once
 
 #include <ringlet/cpu/context.hpp>

@@ -81,9 +81,10 @@ HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* t
 }
 #endif
 
-// to[column, row] = from[row, column], for a block small enough to stay in the cache.
-inline void transpose_block(const float* from, int64_t from_pitch, int64_t rows, int64_t columns, float* to,
-                            int64_t to_pitch) {
+// to[column, row] = from[row, column], for a block small enough to stay in the cache. Unlike the products'
+// `transpose_block` it needs no masked stores, which would be most of the work on three channels.
+inline void transpose_in_squares(const float* from, int64_t from_pitch, int64_t rows, int64_t columns,
+                                 float* to, int64_t to_pitch) {
   const int64_t square_rows = rows / kSquare * kSquare;
   const int64_t square_columns = columns / kSquare * kSquare;
   for (int64_t column = 0; column < square_columns; column += kSquare) {

@@ -17,15 +17,13 @@
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 
-inline constexpr int kFloatsPerLine = 16;
-
 // Calls body(i, lanes) for each vector of [0, count). Threads get whole cache lines.
 template <class Body>
 void parallel_vectors(const Context& context, int64_t count, int work_per_float, const Body& body) {
-  const int64_t lines = divide_up(count, kFloatsPerLine);
-  parallel_for(context, lines, work_per_float * kFloatsPerLine, [&](int64_t begin, int64_t end) {
+  const int64_t lines = divide_up(count, kLineFloats);
+  parallel_for(context, lines, work_per_float * kLineFloats, [&](int64_t begin, int64_t end) {
     const Body local = body;
-    for_each_vector(begin * kFloatsPerLine, std::min(count, end * kFloatsPerLine), local);
+    for_each_vector(begin * kLineFloats, std::min(count, end * kLineFloats), local);
   });
 }
 
@@ -89,7 +87,7 @@ void sum_columns(const Context& context, int64_t rows, int64_t columns, int work
                  const Terms& terms, const Finish& finish) {
   constexpr int64_t kRowsPerBlock = 256;  // as in `sum_vectors`
   const int parts = threads_for(context, rows, columns * work_per_float);
-  const int64_t pitch = round_up(columns, kFloatsPerLine);
+  const int64_t pitch = round_up(columns, kLineFloats);
   const int64_t size = kSums * pitch;
   const Scratch<float> block_sums(context.memory, parts * size);
   const Scratch<double> part_totals(context.memory, parts * size);
@@ -104,8 +102,8 @@ void sum_columns(const Context& context, int64_t rows, int64_t columns, int work
     for (int64_t end = mine.end; end > mine.begin; end -= kRowsPerBlock) {
       std::fill_n(sums, size, 0.0F);
       add_rows<kSums>({std::max(mine.begin, end - kRowsPerBlock), end}, columns, terms, sums, pitch);
-      for (int64_t i = 0; i < size; i += kFloatsPerLine) {
-        for (int j = 0; j < kFloatsPerLine; ++j) totals[i + j] += sums[i + j];  // a fixed count vectorizes
+      for (int64_t i = 0; i < size; i += kLineFloats) {
+        for (int j = 0; j < kLineFloats; ++j) totals[i + j] += sums[i + j];  // a fixed count vectorizes
       }
     }
   });
@@ -113,8 +111,9 @@ void sum_columns(const Context& context, int64_t rows, int64_t columns, int work
   for (int64_t column = 0; column < columns; ++column) {
     std::array<double, kSums> totals{};
     for (int part = 0; part < parts; ++part) {
-      for (int sum = 0; sum < kSums; ++sum)
+      for (int sum = 0; sum < kSums; ++sum) {
         totals[sum] += part_totals.data()[part * size + sum * pitch + column];
+      }
     }
     finish(column, totals);
   }

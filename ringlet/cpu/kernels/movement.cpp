@@ -20,15 +20,14 @@ void transpose(const Context& context, const float* x, float* y, int64_t batch, 
       const int64_t matrix = band / bands * rows * columns;
       const int64_t row = band % bands * kSide;
       for (int64_t column = 0; column < columns; column += kSide) {
-        transpose_block(x + matrix + row * columns + column, columns, std::min(kSide, rows - row),
-                        std::min(kSide, columns - column), y + matrix + column * rows + row, rows);
+        transpose_in_squares(x + matrix + row * columns + column, columns, std::min(kSide, rows - row),
+                             std::min(kSide, columns - column), y + matrix + column * rows + row, rows);
       }
     }
   });
 }
 
-// Shuffled samples lie far apart, so the processor cannot guess the next one. It follows a long one by
-// itself.
+// Shuffled samples lie far apart, so the processor cannot guess the next one, though it follows a long one.
 HWY_INLINE void prefetch_sample(const GatherBatch& args, int64_t row) {
   const uint8_t* pixels = args.pixels + args.picks[row].index * args.sample_size;
   const int64_t bytes = std::min<int64_t>(args.sample_size, 1024);
@@ -80,8 +79,7 @@ void embedding(const Context& context, const float* table, int64_t entries, int6
   });
 }
 
-// Each thread owns a run of the table's entries and looks through all the ids, so no two add to the same
-// place.
+// Each thread owns a run of the table's entries and looks through all the ids, so no two add to one place.
 void embedding_backward(const Context& context, float* dtable, int64_t entries, int64_t width,
                         const int32_t* ids, int64_t rows, const float* dy) {
   if (entries == 0) return;

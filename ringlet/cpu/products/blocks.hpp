@@ -8,7 +8,6 @@
 
 namespace ringlet::cpu {
 
-inline constexpr int64_t kLineFloats = 16;  // in a cache line, and in the widest vector
 // So much data stays in a second-level cache of 512 KiB, with room for what streams past it.
 inline constexpr int64_t kBlockFloats = int64_t{64} * 1024;
 

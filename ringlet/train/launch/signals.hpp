@@ -35,8 +35,8 @@ class SignalHandlers {
   struct sigaction terminate_{};
 };
 
-// While it lives, the three signals stay pending: in this thread, and in threads and processes that it
-// starts.
+// While it lives, the three signals stay pending:
+// in this thread, and in the threads and processes that it starts.
 class HeldSignals {
  public:
   HeldSignals();
