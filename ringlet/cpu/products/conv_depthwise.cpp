@@ -74,16 +74,18 @@ struct Filter {
         const Vec weight = lanes.load(args.weight + step.b + channel + j * kLanes);
         const float* source = args.source + step.a + channel + j * kLanes;
 #pragma GCC unroll 6
-        for (int i = 0; i < Count; ++i)
+        for (int i = 0; i < Count; ++i) {
           sums[j][i] = hn::MulAdd(lanes.load(source + pixels.sources[first + i]), weight, sums[j][i]);
+        }
       }
     }
 #pragma GCC unroll 6
     for (int i = 0; i < Count; ++i) {
       float* target = args.target + pixels.targets[first + i] + channel;
 #pragma GCC unroll 2
-      for (int64_t j = 0; j < Vectors; ++j)
+      for (int64_t j = 0; j < Vectors; ++j) {
         lanes.store(args.relu ? relu(sums[j][i]) : sums[j][i], target + j * kLanes);
+      }
     }
   }
 };
@@ -103,8 +105,9 @@ struct Correlate {
     for (int i = 0; i < Count; ++i) {
       sources[i] = pixels.sources[first + i];
 #pragma GCC unroll 2
-      for (int64_t j = 0; j < Vectors; ++j)
+      for (int64_t j = 0; j < Vectors; ++j) {
         gradients[j][i] = lanes.load(dy + pixels.targets[first + i] + channel + j * kLanes);
+      }
     }
     for (const Step step : steps) {
 #pragma GCC unroll 2
@@ -112,8 +115,9 @@ struct Correlate {
         const int64_t at = channel + j * kLanes;
         Vec sum = zeros();
 #pragma GCC unroll 6
-        for (int i = 0; i < Count; ++i)
+        for (int i = 0; i < Count; ++i) {
           sum = hn::MulAdd(lanes.load(x + step.a + at + sources[i]), gradients[j][i], sum);
+        }
         store(load(sums + step.b + at) + sum, sums + step.b + at);
       }
     }

@@ -29,8 +29,7 @@ class DenseFilter {
     block_columns_ = block_size(split_columns_ ? columns_ / parts_ : columns_,
                                 kBlockFloats / (taps_ * block_depth_), kernel_.width);
     panel_floats_ = staggered(taps_ * block_depth_ * kernel_.width);
-    whole_steps_ = list_steps(block_depth_);
-    last_steps_ = list_steps(depth_ % block_depth_);
+    for (const Region& region : sweep_.regions()) steps_.push_back(list_steps(region));
   }
 
   int parts() const { return parts_; }
@@ -60,22 +59,20 @@ class DenseFilter {
   };
 
   // A panel is [used taps, block_depth_, width]. Each region steps through the taps that it has.
-  std::vector<std::vector<Step>> list_steps(int64_t depth) const {
-    std::vector<std::vector<Step>> by_region;
-    for (const Region& region : sweep_.regions()) {
-      std::vector<Step>& steps = by_region.emplace_back(region.taps.size() * depth);
-      Step* step = steps.data();
-      for (const Tap& tap : region.taps) {
-        const int64_t slot =
-            std::ranges::lower_bound(sweep_.used_taps(), tap.index) - sweep_.used_taps().begin();
-        for (int64_t channel = 0; channel < depth; ++channel) {
-          *step++ = {tap.source * sweep_.source_channels() + channel,
-                     (slot * block_depth_ + channel) * kernel_.width};
-        }
+  std::vector<Step> list_steps(const Region& region) const {
+    std::vector<Step> steps;
+    for (const Tap& tap : region.taps) {
+      const int64_t in_source = tap.source * sweep_.source_channels();
+      const int64_t in_panel = sweep_.slot_of(tap) * block_depth_;
+      for (int64_t channel = 0; channel < (lists_channels() ? depth_ : 1); ++channel) {
+        steps.push_back({in_source + channel, (in_panel + channel) * kernel_.width});
       }
     }
-    return by_region;
+    return steps;
   }
+
+  // A tap's channels are a run, unless they are too few to repay starting one, as in a picture.
+  bool lists_channels() const { return depth_ < 8; }
 
   void pack(const Block& block, float* packed) const {
     const int64_t inputs = shape_.in_channels / shape_.groups, outputs = shape_.out_channels / shape_.groups;
@@ -93,12 +90,13 @@ class DenseFilter {
 
   void multiply(const Block& block, const float* packed, Range lines) const {
     const bool first = block.channel == 0, last = block.channel + block.depth == depth_;
-    const auto& steps = block.depth == block_depth_ ? whole_steps_ : last_steps_;
     const int64_t first_column = block.group * columns_ + block.column;
     Strip strip{.a = args_.source + block.group * depth_ + block.channel,
                 .b = packed,
                 .b_stride = panel_floats_,
                 .c = args_.target + first_column,
+                .run = lists_channels() ? 1 : block.depth,
+                .pace = {1, kernel_.width},
                 .columns = block.columns,
                 .bias = first && args_.bias != nullptr ? args_.bias + first_column : nullptr,
                 .addend = first ? nullptr : args_.target + first_column,
@@ -112,8 +110,7 @@ class DenseFilter {
                             kernel_.rounds(block.columns, taps_ * block.depth));
       strip.lookahead = &lookahead;
       sweep_.for_each(band, [&](size_t region, const Pixels& pixels) {
-        strip.steps = steps[region].data();
-        strip.depth = std::ssize(steps[region]);
+        strip.steps = steps_[region];
         kernel_.multiply_rows(strip, pixels.sources, pixels.targets, pixels.count);
       });
     }
@@ -128,7 +125,7 @@ class DenseFilter {
   int parts_;
   bool split_columns_;
   int64_t block_depth_, block_columns_, panel_floats_;
-  std::vector<std::vector<Step>> whole_steps_, last_steps_;  // for a whole block of depth, and for the rest
+  std::vector<std::vector<Step>> steps_;  // by region
 };
 
 }  // namespace

@@ -32,8 +32,7 @@ class WeightGradient {
       rows.in_x.reserve(region.taps.size() * inputs_);
       rows.in_sums.reserve(region.taps.size() * inputs_);
       for (const Tap& tap : region.taps) {
-        const int64_t slot =
-            std::ranges::lower_bound(sweep_.used_taps(), tap.index) - sweep_.used_taps().begin();
+        const int64_t slot = sweep_.slot_of(tap);
         for (int64_t channel = 0; channel < inputs_; ++channel) {
           rows.in_x.push_back(tap.source * shape.in_channels + channel);
           rows.in_sums.push_back((slot * inputs_ + channel) * block_outputs_);
@@ -48,8 +47,7 @@ class WeightGradient {
   int64_t dy_floats() const { return block_outputs_ / kernel_.width * panel_floats(); }
   int64_t work() const { return blocks() * sums_floats() * (1 + sweep_.pixels() / 8); }
 
-  // Sums one block over the pixels in `lines`. Each short list of them is summed apart, which limits
-  // rounding.
+  // Sums one block over the pixels in `lines`. Each short list of them is summed apart, to limit rounding.
   void sum(int64_t index, Range lines, float* packed_dy, float* sums) const {
     const Block block = block_number(index);
     const Panels panels{packed_dy, kernel_.width, panel_floats()};
@@ -59,7 +57,6 @@ class WeightGradient {
                 .b = packed_dy,
                 .b_stride = panels.stride,
                 .c = sums,
-                .steps = steps,
                 .columns = block.outputs,
                 .addend = sums};
     // Each region of each band visits the sums, so many sums call for wide bands.
@@ -73,7 +70,7 @@ class WeightGradient {
       sweep_.for_each(band, [&](size_t region, const Pixels& pixels) {
         gather_panels(dy_ + block.first_output, pixels.targets, pixels.count, block.outputs, panels);
         for (int64_t i = 0; i < pixels.count; ++i) steps[i] = {pixels.sources[i], i * kernel_.width};
-        strip.depth = pixels.count;
+        strip.steps = std::span(steps).first(pixels.count);
         const Rows& rows = rows_by_region_[region];
         kernel_.multiply_rows(strip, rows.in_x.data(), rows.in_sums.data(), std::ssize(rows.in_x));
       });

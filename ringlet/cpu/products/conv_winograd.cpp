@@ -48,12 +48,6 @@ std::vector<int64_t> multiples(int64_t step, int64_t count) {
   return offsets;
 }
 
-std::vector<Step> even_steps(Step step, int64_t count) {
-  std::vector<Step> steps(count);
-  for (int64_t i = 0; i < count; ++i) steps[i] = {i * step.a, i * step.b};
-  return steps;
-}
-
 // The patches of a batch, numbered image by image and row by row.
 class Patches {
  public:
@@ -208,9 +202,8 @@ void transform_filters(const Context& context, const ConvShape& shape, const Fil
 }  // namespace
 
 bool winograd_pays(const Context& context, const ConvShape& shape) {
-  if (shape.kernel_h != 3 || shape.kernel_w != 3 || shape.stride != 1 || shape.groups != 1 ||
-      shape.padding > 2)
-    return false;
+  const bool three_by_three = shape.kernel_h == 3 && shape.kernel_w == 3;
+  if (!three_by_three || shape.stride != 1 || shape.groups != 1 || shape.padding > 2) return false;
   const int64_t channels = int64_t{shape.in_channels} + shape.out_channels;
   const int64_t pairs = int64_t{shape.in_channels} * shape.out_channels;
   if (pairs > kBlockFloats) return false;  // each thread holds a whole transformed gradient
@@ -238,7 +231,6 @@ void filter_winograd(const Context& context, const ConvShape& shape, const Filte
   const Scratch<> filters(context.memory, kCells * cell_floats);
   transform_filters(context, shape, args, {filters.data(), kernel.width, depth * kernel.width}, cell_floats);
 
-  const std::vector<Step> steps = even_steps({1, kernel.width}, depth);
   const std::vector<int64_t> a_rows = multiples(pass.sources.row_floats, kBlockPatches);
   const std::vector<int64_t> c_rows = multiples(pass.targets.row_floats, kBlockPatches);
   const TransformKernel finish =
@@ -248,8 +240,8 @@ void filter_winograd(const Context& context, const ConvShape& shape, const Filte
         part, args.source, args.target, [&](Range some, const Block& block, Lookahead& lookahead) {
           lookahead.spread_over(kCells * divide_up(size(some), kTileRows) * kernel.rounds(columns, depth));
           Strip strip{.b_stride = depth * kernel.width,
-                      .steps = steps.data(),
-                      .depth = depth,
+                      .run = depth,
+                      .pace = {1, kernel.width},
                       .columns = columns,
                       .lookahead = &lookahead};
           for (int64_t cell = 0; cell < kCells; ++cell) {
@@ -278,8 +270,6 @@ void winograd_weight_gradient(const Context& context, const ConvShape& shape, co
   const int64_t sums_floats = filters.floats();
   const Scratch<> sums(context.memory, pass.parts * sums_floats);
 
-  const std::vector<Step> steps =
-      even_steps({pass.targets.row_floats, pass.sources.row_floats}, kBlockPatches);
   const std::vector<int64_t> a_rows = multiples(1, outputs);
   const std::vector<int64_t> c_rows = multiples(filters.row_floats, outputs);
   const TransformKernel spread = transform_kernel(Transform::output_gradient);
@@ -293,8 +283,8 @@ void winograd_weight_gradient(const Context& context, const ConvShape& shape, co
                                             });
       lookahead.spread_over(kCells * divide_up(outputs, kTileRows) * kernel.rounds(inputs, size(some)));
       Strip strip{.b_stride = kernel.width,
-                  .steps = steps.data(),
-                  .depth = size(some),
+                  .run = size(some),
+                  .pace = {pass.targets.row_floats, pass.sources.row_floats},
                   .columns = inputs,
                   .lookahead = &lookahead};
       for (int64_t cell = 0; cell < kCells; ++cell) {
@@ -309,8 +299,9 @@ void winograd_weight_gradient(const Context& context, const ConvShape& shape, co
   const TransformKernel finish = transform_kernel(Transform::filter_gradient);
   parallel_for(context, outputs, (pass.parts + 1) * inputs * kCells, [&](int64_t begin, int64_t end) {
     for (float* total : filters.cells(sums.data(), begin)) {
-      for (int part = 1; part < pass.parts; ++part)
+      for (int part = 1; part < pass.parts; ++part) {
         add_to(total, total + part * sums_floats, (end - begin) * filters.row_floats);
+      }
     }
     for (int64_t output = begin; output < end; ++output) {
       finish(filters.cells<const float>(sums.data(), output),

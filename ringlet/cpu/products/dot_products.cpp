@@ -76,8 +76,9 @@ void dot_rows(int count, const float* rows, int64_t stride, const float* const* 
   while (k + kRoundDepth <= depth && !lookahead.done()) {
     lookahead.round();
 #pragma GCC unroll 1
-    for (const int64_t pause = k + kRoundDepth; k < pause; k += kLanes)
+    for (const int64_t pause = k + kRoundDepth; k < pause; k += kLanes) {
       dots.multiply_add(tall, rows, stride, k, Whole{});
+    }
   }
   for (; k + kLanes <= depth; k += kLanes) dots.multiply_add(tall, rows, stride, k, Whole{});
   if (k < depth) dots.multiply_add(tall, rows, stride, k, Partial(depth - k));
@@ -105,8 +106,9 @@ void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k,
     for (int64_t begin = 0; begin < k; begin += most_depth) {
       // Missing rows repeat the last one, and their results are dropped.
       const float* tall_rows[kTallRows];
-      for (int j = 0; j < kTallRows; ++j)
+      for (int j = 0; j < kTallRows; ++j) {
         tall_rows[j] = tall.data + (row + std::min<int64_t>(j, rows - 1)) * k + begin;
+      }
       for (int64_t first = 0; first < few.rows; first += kShortRows) {
         const int count = static_cast<int>(std::min<int64_t>(kShortRows, few.rows - first));
         float totals[round_up(kShortRows * kTallRows, kLanes)];

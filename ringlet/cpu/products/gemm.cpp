@@ -18,14 +18,9 @@ class Worker {
   Worker(const Gemm& args, const GemmPlan& plan, const Box& whole, float* scratch)
       : args_(args), plan_(plan), whole_(whole), packed_a_(scratch), packed_b_(scratch + plan.a_floats) {
     const int64_t a_row = args.transpose_a ? 1 : plan.pack_a ? plan.a_pitch : args.k;
-    const int64_t a_step = !args.transpose_a ? 1 : plan.pack_a ? kTileRows : args.m;
     for (int i = 0; i < kTileRows; ++i) {
       a_rows_[i] = i * a_row;
       c_rows_[i] = i * args.n;
-    }
-    for (int64_t k = 0; k < plan.block_depth; ++k) {
-      packed_steps_[k] = {k * a_step, k * plan.kernel.width};
-      direct_steps_[k] = {k * a_step, k * args.n};
     }
   }
 
@@ -139,19 +134,20 @@ class Worker {
     // Earlier blocks of k left their sum in c.
     const float* addend = !first ? args_.c : activates ? nullptr : args_.addend;
     const int64_t depth = size(block.depth), first_packed = first_packed_column(block);
+    const int64_t a_pace = !args_.transpose_a ? 1 : plan_.pack_a ? kTileRows : args_.m;
 
-    Strip strip{.a_rows = a_rows_, .c_rows = c_rows_, .depth = depth, .relu = last && fused_relu};
+    Strip strip{.a_rows = a_rows_, .c_rows = c_rows_, .run = depth, .relu = last && fused_relu};
     for (int64_t row = block.rows.begin; row < block.rows.end; row += strip.rows) {
       const int64_t left = block.rows.end - row;
       strip.rows = plan_.pack_a ? static_cast<int>(std::min<int64_t>(left, kTileRows)) : next_tile_rows(left);
       strip.a = plan_.pack_a ? packed_strip(block, row) : a_at(row, block.depth.begin);
       Lookahead lookahead = look_ahead(block, {row, row + strip.rows}, next);
       strip.lookahead = &lookahead;
-      const auto multiply_columns = [&](Range columns, const float* b, int64_t b_stride, const Step* steps) {
+      const auto multiply_columns = [&](Range columns, const float* b, int64_t b_stride, int64_t b_pace) {
         if (size(columns) == 0) return;
         strip.b = b;
         strip.b_stride = b_stride;
-        strip.steps = steps;
+        strip.pace = {a_pace, b_pace};
         strip.columns = size(columns);
         strip.c = args_.c + row * args_.n + columns.begin;
         strip.bias = first && args_.bias != nullptr ? args_.bias + columns.begin : nullptr;
@@ -159,8 +155,8 @@ class Worker {
         plan_.kernel.multiply(strip);
       };
       multiply_columns({block.columns.begin, first_packed}, b_at(block.depth.begin, block.columns.begin),
-                       plan_.kernel.width, direct_steps_);
-      multiply_columns({first_packed, block.columns.end}, packed_b_, plan_.panel_floats, packed_steps_);
+                       plan_.kernel.width, args_.n);
+      multiply_columns({first_packed, block.columns.end}, packed_b_, plan_.panel_floats, plan_.kernel.width);
       if (last && activates && !fused_relu) activate({row, row + strip.rows}, block.columns);
     }
   }
@@ -179,7 +175,6 @@ class Worker {
   float* packed_a_;
   float* packed_b_;
   int64_t a_rows_[kTileRows], c_rows_[kTileRows];
-  Step packed_steps_[GemmPlan::kMostDepth], direct_steps_[GemmPlan::kMostDepth];
 };
 
 // Each thread sums over its own values of k. The first writes to c, and the others' sums are added to that.
@@ -220,8 +215,9 @@ void gemm(const Context& context, const Gemm& args) {
   const GemmPlan plan(context, args);
   const int64_t floats = plan.a_floats + plan.b_floats;
   const Scratch<> scratch(context.memory, plan.parts * floats);
-  if (plan.split == GemmPlan::Split::depth)
+  if (plan.split == GemmPlan::Split::depth) {
     return multiply_split_by_depth(context, args, plan, scratch.data());
+  }
   parallel_parts(plan.parts, [&](int part) {
     Worker(args, plan, plan.share_of(args, part), scratch.data() + part * floats).run();
   });

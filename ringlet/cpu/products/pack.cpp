@@ -72,8 +72,9 @@ HWY_INLINE void transpose_band(const float* from, int64_t from_stride, Rows rows
     Vec square[kLanes];
     const float* source = from + j;
 #pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i)
+    for (int i = 0; i < kLanes; ++i) {
       square[i] = i < rows.count ? lanes.load(source + i * from_stride) : zeros();
+    }
     transpose_square(square);
     float* target = to + j * to_stride;
 #pragma GCC unroll 16

@@ -6,8 +6,7 @@
 
 namespace ringlet::cpu {
 
-// Computes the product if that saves a third or more of the work. Otherwise it writes nothing, and returns
-// false.
+// Computes the product if that saves a third or more of the work. If not, it only returns false.
 bool gemm_by_skipping_zeros(const Context& context, const Gemm& args);
 
 }  // namespace ringlet::cpu

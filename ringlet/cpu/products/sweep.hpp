@@ -48,6 +48,10 @@ class Sweep {
   const std::vector<Region>& regions() const { return regions_; }
   // The taps that any region uses, in order. On a small image they are few.
   const std::vector<int>& used_taps() const { return used_taps_; }
+  // Which of them `tap` is.
+  int64_t slot_of(const Tap& tap) const {
+    return std::ranges::lower_bound(used_taps_, tap.index) - used_taps_.begin();
+  }
   int source_channels() const { return source_.channels; }
   int target_channels() const { return target_.channels; }
 

@@ -17,6 +17,18 @@ namespace {
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kTileWidth = int64_t{kLanes} * kTileVectors;
 
+// a · b + sum. Left to itself in an unrolled loop, GCC moves the sums from register to register and spills
+// some, which costs a fifth of the speed. This ties each to its place.
+HWY_INLINE Vec multiply_add_in_place(Vec a, Vec b, Vec sum) {
+#if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
+  auto raw = sum.raw;
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+  return Vec{raw};
+#else
+  return hn::MulAdd(a, b, sum);
+#endif
+}
+
 // Every loop over rows or vectors is unrolled, or else the sums would live in memory. `Last` is Whole or
 // Partial, and stands for the last vector of each row.
 template <int Rows, int Vectors, class Last>
@@ -44,7 +56,7 @@ struct Sums {
     for (int i = 0; i < Rows; ++i) {
       const Vec a_value = splat(a[i][step.a]);
 #pragma GCC unroll 4
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = hn::MulAdd(a_value, b_row[j], sums[i][j]);
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = multiply_add_in_place(a_value, b_row[j], sums[i][j]);
     }
   }
 
@@ -75,34 +87,71 @@ struct Sums {
   }
 };
 
+// How many of the `left` terms the tile may add before the lookahead is due again.
+HWY_INLINE int64_t after_looking_ahead(const Strip& strip, int64_t left) {
+  if (strip.lookahead == nullptr || strip.lookahead->done()) return left;
+  strip.lookahead->round();
+  return std::min<int64_t>(left, kTermsPerRound);
+}
+
+// The walks through the terms of a sum. This one is for runs of one.
+struct Listed {
+  template <class Add>
+  static HWY_INLINE void for_each_term(const Strip& strip, const Add& add) {
+    const Step* const end = strip.steps.data() + strip.steps.size();
+    for (const Step* step = strip.steps.data(); step != end;) {
+      const Step* const pause = step + after_looking_ahead(strip, end - step);
+      do {
+        add(*step);
+      } while (++step != pause);
+    }
+  }
+};
+
+// A pace that is known when compiling becomes part of the load instructions. 0 stands for the strip's own.
+template <int64_t APace = 0, int64_t BPace = 0>
+struct Runs {
+  template <class Add>
+  static HWY_INLINE void for_each_term(const Strip& strip, const Add& add) {
+    constexpr int kUnrolled = 4;
+    const Step pace{APace != 0 ? APace : strip.pace.a, BPace != 0 ? BPace : strip.pace.b};
+    for (Step at : strip.steps) {
+      const auto add_next = [&]() HWY_ATTR {
+        add(at);
+        at = {at.a + pace.a, at.b + pace.b};
+      };
+      for (int64_t left = strip.run; left > 0;) {
+        int64_t terms = after_looking_ahead(strip, left);
+        left -= terms;
+        for (; terms >= kUnrolled; terms -= kUnrolled) {
+#pragma GCC unroll 8
+          for (int i = 0; i < kUnrolled; ++i) add_next();
+        }
+#pragma GCC unroll 1
+        for (; terms > 0; --terms) add_next();
+      }
+    }
+  }
+};
+
 // Multiplies the tiles that cover `columns`.
-template <int Rows, int Vectors, class Last>
-HWY_NOINLINE void multiply_tiles(const Strip& strip, Range columns) {
+template <class Walk, int Rows, int Vectors, class Last>
+HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Strip& strip, Range columns) {
   const float* a[Rows];
 #pragma GCC unroll 6
   for (int i = 0; i < Rows; ++i) a[i] = strip.a + strip.a_rows[i];
-  const Step* const end = strip.steps + strip.depth;
   const float* b = strip.b + columns.begin / kTileWidth * strip.b_stride;
 
   for (int64_t column = columns.begin;; b += strip.b_stride) {
     const auto last = [&]() HWY_ATTR {
-      if constexpr (std::is_same_v<Last, Whole>)
+      if constexpr (std::is_same_v<Last, Whole>) {
         return Whole{};
-      else
+      } else {
         return Partial(size(columns) - int64_t{Vectors - 1} * kLanes);
+      }
     };
     Sums<Rows, Vectors, Last> sums(strip.bias == nullptr ? nullptr : strip.bias + column, last());
-    for (const Step* step = strip.steps; step != end;) {
-      const Step* pause = end;
-      if (strip.lookahead != nullptr && !strip.lookahead->done()) {
-        strip.lookahead->round();
-        pause = step + std::min<int64_t>(end - step, kStepsPerRound);
-      }
-      // Unrolled, this loop makes GCC spill sums.
-      do {
-        sums.multiply_add(a, b, *step);
-      } while (++step != pause);
-    }
+    Walk::for_each_term(strip, [&](Step term) HWY_ATTR { sums.multiply_add(a, b, term); });
     if (strip.addend != nullptr) sums.add(strip.addend + column, strip.c_rows, last());
     if (strip.relu) sums.rectify();
     sums.write(strip.c + column, strip.c_rows, last());
@@ -112,13 +161,14 @@ HWY_NOINLINE void multiply_tiles(const Strip& strip, Range columns) {
 }
 
 // A last, narrow tile takes as few vectors as cover it.
-template <int Rows, int Vectors = kTileVectors>
+template <class Walk, int Rows, int Vectors = kTileVectors>
 HWY_INLINE void multiply_narrow(const Strip& strip, Range columns) {
   if constexpr (Vectors > 1) {
-    if (size(columns) <= int64_t{Vectors - 1} * kLanes)
-      return multiply_narrow<Rows, Vectors - 1>(strip, columns);
+    if (size(columns) <= int64_t{Vectors - 1} * kLanes) {
+      return multiply_narrow<Walk, Rows, Vectors - 1>(strip, columns);
+    }
   }
-  multiply_tiles<Rows, Vectors, Partial>(strip, columns);
+  multiply_tiles<Walk, Rows, Vectors, Partial>(strip, columns);
 }
 
 template <int Rows = kTileRows>
@@ -126,9 +176,21 @@ void multiply(const Strip& strip) {
   if constexpr (Rows > 1) {
     if (strip.rows < Rows) return multiply<Rows - 1>(strip);
   }
-  const int64_t whole = strip.columns / kTileWidth * kTileWidth;
-  if (whole > 0) multiply_tiles<Rows, kTileVectors, Whole>(strip, {0, whole});
-  if (whole < strip.columns) multiply_narrow<Rows>(strip, {whole, strip.columns});
+  const Range whole{0, strip.columns / kTileWidth * kTileWidth}, rest{whole.end, strip.columns};
+  if (size(whole) > 0) {
+    if (strip.run == 1) {
+      multiply_tiles<Listed, Rows, kTileVectors, Whole>(strip, whole);
+    } else if (strip.pace == Step{1, kTileWidth}) {
+      multiply_tiles<Runs<1, kTileWidth>, Rows, kTileVectors, Whole>(strip, whole);
+    } else if (strip.pace == Step{kTileRows, kTileWidth}) {
+      multiply_tiles<Runs<kTileRows, kTileWidth>, Rows, kTileVectors, Whole>(strip, whole);
+    } else {
+      multiply_tiles<Runs<>, Rows, kTileVectors, Whole>(strip, whole);
+    }
+  }
+  if (size(rest) == 0) return;
+  if (strip.run == 1) return multiply_narrow<Listed, Rows>(strip, rest);
+  multiply_narrow<Runs<>, Rows>(strip, rest);
 }
 
 }  // namespace

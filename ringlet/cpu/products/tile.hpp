@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <span>
 
 #include <ringlet/core/options.hpp>
 #include <ringlet/cpu/products/lookahead.hpp>
@@ -9,13 +10,15 @@
 namespace ringlet::cpu {
 
 inline constexpr int kTileRows = 6;
-// The tile calls `Lookahead::round` once in this many steps.
-inline constexpr int kStepsPerRound = 32;
+// The tile calls `Lookahead::round` once in this many terms.
+inline constexpr int kTermsPerRound = 32;
 
 // Where one term of the sum finds its operands.
 struct Step {
   int64_t a, b;
+  bool operator==(const Step&) const = default;
 };
+inline constexpr Step kFirstStep{0, 0};
 
 // For each row i and column j of a tile:
 //
@@ -23,6 +26,8 @@ struct Step {
 //
 // Rows and steps are lists of offsets. So `a` can be a matrix, its transpose, or the windows of an image
 // without their padding, and is never copied to become one. A strip is a row of tiles that share their `a`.
+//
+// Evenly spaced terms need not be listed, and are faster if they are not: each step begins a run of them.
 struct Strip {
   const float* a = nullptr;
   const float* b = nullptr;  // is read in whole vectors, so it must extend to a multiple of the lanes
@@ -30,9 +35,10 @@ struct Strip {
   float* c = nullptr;
   const int64_t* a_rows = nullptr;
   const int64_t* c_rows = nullptr;
-  const Step* steps = nullptr;
-  int64_t depth = 0;  // the number of steps
-  int rows = 0;       // up to kTileRows
+  std::span<const Step> steps{&kFirstStep, 1};
+  int64_t run = 1;  // the terms of each step
+  Step pace{};      // from one term of a run to the next
+  int rows = 0;     // up to kTileRows
   int64_t columns = 0;
   const float* bias = nullptr;    // optional
   const float* addend = nullptr;  // optional; it may be `c`
@@ -63,8 +69,8 @@ struct TileKernel {
   }
 
   // How often a strip calls `Lookahead::round`.
-  int64_t rounds(int64_t columns, int64_t depth) const {
-    return divide_up(columns, width) * divide_up(depth, kStepsPerRound);
+  int64_t rounds(int64_t columns, int64_t terms) const {
+    return divide_up(columns, width) * divide_up(terms, kTermsPerRound);
   }
 };
 

@@ -43,8 +43,9 @@ void vendor_gemm(const Context& context, const Gemm& args) {
   parallel_for(context, std::max(args.m, args.n), work_per_line, [&](int64_t begin, int64_t end) {
     const Range rows = args.m >= args.n ? Range{begin, end} : Range{0, args.m};
     const Range columns = args.m >= args.n ? Range{0, args.n} : Range{begin, end};
-    if (args.transpose_a && args.transpose_b)
+    if (args.transpose_a && args.transpose_b) {
       return multiply_part(args, a.transpose(), b.transpose(), rows, columns);
+    }
     if (args.transpose_a) return multiply_part(args, a.transpose(), b, rows, columns);
     if (args.transpose_b) return multiply_part(args, a, b.transpose(), rows, columns);
     multiply_part(args, a, b, rows, columns);
