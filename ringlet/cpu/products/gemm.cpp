@@ -12,6 +12,8 @@
 namespace ringlet::cpu {
 namespace {
 
+constexpr int64_t kLongRow = 512;
+
 // One thread's share of a product.
 class Worker {
  public:
@@ -93,7 +95,8 @@ class Worker {
   Lookahead look_ahead(const Box& block, Range strip, const Box& next) const {
     Lookahead lookahead;
     const Range rows = block_at(strip.end, kTileRows, block.rows);
-    if (comes_from_memory(args_.m * args_.k)) {
+    // The processor follows long rows by itself.
+    if (comes_from_memory(args_.m * args_.k) && size(block.depth) <= kLongRow) {
       if (plan_.pack_a) {
         lookahead.add(packed_strip(block, rows.begin), {0, size(rows) * plan_.a_pitch});
       } else if (!args_.transpose_a) {

@@ -33,11 +33,11 @@ GemmPlan::GemmPlan(const Context& context, const Gemm& args) {
   // A plain a is read well as it lies, unless all the rows of a tile would compete for one set.
   pack_a = args.transpose_a ? m > kShortRow && n >= kShortRow
                             : k % kCacheWayFloats == 0 && columns >= 256 && !few_rows;
-  pack_b = args.transpose_b || pack_a || (n > kShortRow && m > 2 * kTileRows);
+  pack_b = args.transpose_b || pack_a || m > (n > kShortRow ? 2 * kTileRows : kShortRow);
 
   // Deep blocks visit c least often. But what is read across its rows must stay in the first-level cache.
   int64_t most_depth = kMostDepth;
-  if (args.transpose_a && k > kMostDepth) most_depth = pack_a ? 256 : 64;
+  if (args.transpose_a && k > kMostDepth) most_depth = pack_a ? 256 : 128;
   // Few rows only wait for b, which arrives fastest in whole rows.
   if (few_rows && n > 2 * kShortRow) most_depth = 32;
   block_depth = block_size(depth, most_depth);

@@ -31,9 +31,10 @@ class Lookahead {
   }
   void add(const float* data, Range run) { add(data + run.begin, 1, size(run), size(run)); }
 
-  // Sets the pace at which the coming `rounds` calls of `round` empty the queue.
+  // Sets the pace at which the coming `rounds` calls of `round`, or fewer, empty the queue.
   void spread_over(int64_t rounds) {
-    per_round_ = std::min(divide_up(lines_, std::max<int64_t>(rounds, 1)), kMostPerRound);
+    if (lines_ == 0) return;
+    per_round_ = std::clamp(divide_up(lines_, std::max<int64_t>(rounds, 1)), kLeastPerRound, kMostPerRound);
   }
 
   bool done() const { return per_round_ == 0; }
@@ -53,6 +54,7 @@ class Lookahead {
  private:
   static constexpr int64_t kLineBytes = 64;
   static constexpr int kToSecondLevel = 2;
+  static constexpr int64_t kLeastPerRound = 4;  // fewer would not repay interrupting the kernel
   static constexpr int64_t kMostPerRound = 32;  // more would only wait for the ones before
 
   struct Rows {
