@@ -124,6 +124,8 @@ void batch_norm(const Context& context, const BatchNorm& args) {
   const Scratch<float> room(context.memory, 2 * args.channels);
   const Layer layer(args, room.data());
   parallel_matrix(context, args.rows, args.channels, 2, [=](int64_t i, int64_t channel, auto lanes) {
+    prefetch_ahead(layer.x + i);
+    prefetch_ahead(layer.y + i);
     Vec y = layer.normalized(layer.centred(i, channel, lanes), channel, lanes);
     if (layer.residual != nullptr) y += lanes.load(layer.residual + i);
     lanes.store(layer.activation == Activation::relu ? relu(y) : y, layer.y + i);
@@ -168,6 +170,8 @@ void batch_norm_backward(const Context& context, const BatchNorm& args, const fl
   }
 
   parallel_matrix(context, args.rows, channels, 3, [=](int64_t i, int64_t channel, auto lanes) {
+    prefetch_ahead(layer.x + i);
+    prefetch_ahead(dy + i);
     const Vec centred = layer.centred(i, channel, lanes);
     Vec dz = layer.dz(lanes.load(dy + i), centred, i, channel, lanes);
     if (dresidual != nullptr) lanes.store(dz, dresidual + i);

@@ -56,12 +56,16 @@ HWY_INLINE double sum_vectors(int64_t begin, int64_t end, const Term& term) {
   return total;
 }
 
-inline constexpr int64_t kRowsAtOnce = 8;
+inline constexpr int64_t kRowsAtOnce = 4;
+inline constexpr int64_t kFloatsAhead = 512;
+
+// For a pass in order, since the processor itself looks ahead only within 4 KiB.
+// An address beyond the array does no harm.
+HWY_INLINE void prefetch_ahead(const float* at) { __builtin_prefetch(at + kFloatsAhead); }
 
 // For the terms of `sum_columns`, whose zigzag through the rows hides from the processor what comes next.
-// An address beyond the matrix does no harm.
 HWY_INLINE void prefetch_rows_ahead(const float* at, int64_t columns) {
-  __builtin_prefetch(at + std::max<int64_t>(kRowsAtOnce * columns, 1024));
+  __builtin_prefetch(at + std::max(kRowsAtOnce * columns, kFloatsAhead));
 }
 
 // Adds `rows` to `sums`, which holds kSums rows of `pitch` floats. It goes through a few rows side by side,
