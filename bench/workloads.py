@@ -37,8 +37,8 @@ WORKLOADS = {
     "toy": Workload("toy", 20, "sgd", 40),
     "cnn": Workload("cnn", 128, "adam", 30),
     "resnet18": Workload("resnet18", 128, "adam", 11),
-    "mobilenet": Workload("mobilenet", 128, "momentum", 7, images=(3, PICTURE_SIDE, PICTURE_CLASSES)),
-    "gpt2": Workload("gpt2", 8, "adamw", 3),
+    "mobilenet": Workload("mobilenet", 128, "momentum", 11, images=(3, PICTURE_SIDE, PICTURE_CLASSES)),
+    "gpt2": Workload("gpt2", 8, "adamw", 7),
     "toy-4096": Workload("toy", 20, "sgd", 3, toy_size=(4096, 5)),
     "gpt2-96": Workload("gpt2", 96, "adamw", 1),
 }

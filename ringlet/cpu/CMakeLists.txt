@@ -17,7 +17,10 @@ endif()
 file(GLOB branching kernels/*.cpp)
 set_source_files_properties(${branching} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>)
 
+# A short loop that starts late in a cache line is up to 7% slower.
+set_property(SOURCE products/tile.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
+
 # Unoptimized, the register tile keeps its sums in checked memory, and a sanitized test takes many minutes.
 if(RINGLET_SANITIZE)
-  set_source_files_properties(products/tile.cpp PROPERTIES COMPILE_OPTIONS -O2)
+  set_property(SOURCE products/tile.cpp APPEND PROPERTY COMPILE_OPTIONS -O2)
 endif()

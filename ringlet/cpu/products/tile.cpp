@@ -1,6 +1,6 @@
 // Multiplies a strip tile by tile, with all of a tile's sums held in vector registers.
 //
-// A step loads one row of b, and multiplies it by one broadcast value of a for each row of the tile. With
+// A term loads one row of b, and multiplies it by one broadcast value of a for each row of the tile. With
 // AVX-512 that is 10 loads for 24 multiply-adds of 16 lanes, so the arithmetic units never wait for a load.
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/tile.cpp"
@@ -17,16 +17,18 @@ namespace {
 constexpr int kTileVectors = kLanes == 16 ? 4 : 2;
 constexpr int64_t kTileWidth = int64_t{kLanes} * kTileVectors;
 
-// a · b + sum. Left to itself in an unrolled loop, GCC moves the sums from register to register and spills
-// some, which costs a fifth of the speed. This ties each to its place.
-HWY_INLINE Vec multiply_add_in_place(Vec a, Vec b, Vec sum) {
+// a · b + sum. Left to itself in an unrolled loop, GCC moves the sums from register to register, which loses
+// all that the unrolling gains. So there each sum is tied to its place.
+template <bool Tied>
+HWY_INLINE Vec add_product(Vec a, Vec b, Vec sum) {
 #if HWY_ARCH_X86 && HWY_TARGET <= HWY_AVX2
-  auto raw = sum.raw;
-  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
-  return Vec{raw};
-#else
-  return hn::MulAdd(a, b, sum);
+  if constexpr (Tied) {
+    auto raw = sum.raw;
+    asm volatile("vfmadd231ps %2, %1, %0" : "+v"(raw) : "v"(a.raw), "v"(b.raw));
+    return Vec{raw};
+  }
 #endif
+  return hn::MulAdd(a, b, sum);
 }
 
 // Every loop over rows or vectors is unrolled, or else the sums would live in memory. `Last` is Whole or
@@ -48,6 +50,7 @@ struct Sums {
     return j + 1 < Vectors ? load(row + j * kLanes) : last.load(row + j * kLanes);
   }
 
+  template <bool Tied>
   HWY_INLINE void multiply_add(const float* const (&a)[Rows], const float* b, Step step) {
     Vec b_row[Vectors];
 #pragma GCC unroll 4
@@ -56,7 +59,7 @@ struct Sums {
     for (int i = 0; i < Rows; ++i) {
       const Vec a_value = splat(a[i][step.a]);
 #pragma GCC unroll 4
-      for (int j = 0; j < Vectors; ++j) sums[i][j] = multiply_add_in_place(a_value, b_row[j], sums[i][j]);
+      for (int j = 0; j < Vectors; ++j) sums[i][j] = add_product<Tied>(a_value, b_row[j], sums[i][j]);
     }
   }
 
@@ -94,8 +97,10 @@ HWY_INLINE int64_t after_looking_ahead(const Strip& strip, int64_t left) {
   return std::min<int64_t>(left, kTermsPerRound);
 }
 
-// The walks through the terms of a sum. This one is for runs of one.
+// A Walk goes through the terms of a sum. This one is for runs of a single term.
 struct Listed {
+  static constexpr int kUnrolled = 1;
+
   template <class Add>
   static HWY_INLINE void for_each_term(const Strip& strip, const Add& add) {
     const Step* const end = strip.steps.data() + strip.steps.size();
@@ -108,12 +113,14 @@ struct Listed {
   }
 };
 
-// A pace that is known when compiling becomes part of the load instructions. 0 stands for the strip's own.
+// A pace that is known when compiling becomes part of the load instructions, and then an unrolled loop has
+// next to nothing else to do. 0 stands for the strip's own pace.
 template <int64_t APace = 0, int64_t BPace = 0>
 struct Runs {
+  static constexpr int kUnrolled = APace != 0 ? 4 : 1;
+
   template <class Add>
   static HWY_INLINE void for_each_term(const Strip& strip, const Add& add) {
-    constexpr int kUnrolled = 4;
     const Step pace{APace != 0 ? APace : strip.pace.a, BPace != 0 ? BPace : strip.pace.b};
     for (Step at : strip.steps) {
       const auto add_next = [&]() HWY_ATTR {
@@ -124,7 +131,7 @@ struct Runs {
         int64_t terms = after_looking_ahead(strip, left);
         left -= terms;
         for (; terms >= kUnrolled; terms -= kUnrolled) {
-#pragma GCC unroll 8
+#pragma GCC unroll 4
           for (int i = 0; i < kUnrolled; ++i) add_next();
         }
 #pragma GCC unroll 1
@@ -151,7 +158,8 @@ HWY_NOINLINE HWY_FLATTEN void multiply_tiles(const Strip& strip, Range columns) 
       }
     };
     Sums<Rows, Vectors, Last> sums(strip.bias == nullptr ? nullptr : strip.bias + column, last());
-    Walk::for_each_term(strip, [&](Step term) HWY_ATTR { sums.multiply_add(a, b, term); });
+    Walk::for_each_term(
+        strip, [&](Step term) HWY_ATTR { sums.template multiply_add<(Walk::kUnrolled > 1)>(a, b, term); });
     if (strip.addend != nullptr) sums.add(strip.addend + column, strip.c_rows, last());
     if (strip.relu) sums.rectify();
     sums.write(strip.c + column, strip.c_rows, last());
