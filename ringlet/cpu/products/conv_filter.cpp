@@ -1,6 +1,6 @@
 // A dense convolution's forward pass and data gradient, as a product that is never written out.
 //
-// The tile's rows are pixels, its columns are target channels, and its steps run over the taps and source
+// The tile's rows are pixels, its columns are target channels, and its steps are taps, each a run of source
 // channels. It reads the image in place. Only the weights are packed.
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/cpu/products/conv_passes.hpp>
@@ -60,11 +60,13 @@ class DenseFilter {
 
   // A panel is [used taps, block_depth_, width]. Each region steps through the taps that it has.
   std::vector<Step> list_steps(const Region& region) const {
+    const int64_t per_tap = lists_channels() ? depth_ : 1;
     std::vector<Step> steps;
+    steps.reserve(region.taps.size() * per_tap);
     for (const Tap& tap : region.taps) {
       const int64_t in_source = tap.source * sweep_.source_channels();
       const int64_t in_panel = sweep_.slot_of(tap) * block_depth_;
-      for (int64_t channel = 0; channel < (lists_channels() ? depth_ : 1); ++channel) {
+      for (int64_t channel = 0; channel < per_tap; ++channel) {
         steps.push_back({in_source + channel, (in_panel + channel) * kernel_.width});
       }
     }

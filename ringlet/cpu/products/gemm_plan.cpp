@@ -33,6 +33,7 @@ GemmPlan::GemmPlan(const Context& context, const Gemm& args) {
   // A plain a is read well as it lies, unless all the rows of a tile would compete for one set.
   pack_a = args.transpose_a ? m > kShortRow && n >= kShortRow
                             : k % kCacheWayFloats == 0 && columns >= 256 && !few_rows;
+  // A plain b is copied if enough rows of a pass over it. Short rows of b gain less, so they need more.
   pack_b = args.transpose_b || pack_a || m > (n > kShortRow ? 2 * kTileRows : kShortRow);
 
   // Deep blocks visit c least often. But what is read across its rows must stay in the first-level cache.

@@ -90,7 +90,7 @@ struct Sums {
   }
 };
 
-// How many of the `left` terms the tile may add before the lookahead is due again.
+// Gives the lookahead a round, and returns how many of the `left` terms may be added before the next one.
 HWY_INLINE int64_t after_looking_ahead(const Strip& strip, int64_t left) {
   if (strip.lookahead == nullptr || strip.lookahead->done()) return left;
   strip.lookahead->round();
