@@ -12,15 +12,15 @@ option(RINGLET_WERROR "Treat compiler warnings as errors" OFF)
 option(RINGLET_SANITIZE "Build with AddressSanitizer and UndefinedBehaviorSanitizer" OFF)
 
 include(cmake/compiler.cmake)
+include(cmake/folders.cmake)
 include(cmake/targets.cmake)
 
 find_package(Threads REQUIRED)
 find_package(fmt REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# A folder may use only the folders before it.
-foreach(folder core cpu cuda comm layers data train)
-  add_subdirectory(ringlet/${folder})
+foreach(folder ${RINGLET_FOLDERS})
+  add_subdirectory(${folder})
 endforeach()
 add_subdirectory(apps)
 include(cmake/package.cmake)

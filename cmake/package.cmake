@@ -6,13 +6,13 @@ include(CMakePackageConfigHelpers)
 # One shared library holds all folders, so that a user's project needs none of their dependencies but fmt.
 add_library(ringlet SHARED $<TARGET_OBJECTS:ringlet_core>)
 add_library(ringlet::ringlet ALIAS ringlet)
-set(folders ringlet_train ringlet_data ringlet_layers ringlet_comm ringlet_cuda ringlet_cpu)
+set(folders ringlet_train ringlet_launch ringlet_data ringlet_layers ringlet_io ringlet_comm ringlet_cuda ringlet_cpu)
 set(archives ${folders})
 list(TRANSFORM archives REPLACE ".+" "$<TARGET_FILE:\\0>")
 target_link_libraries(ringlet PUBLIC fmt::fmt
                       PRIVATE -Wl,--whole-archive ${archives} -Wl,--no-whole-archive ${folders})
 target_link_options(ringlet PRIVATE LINKER:-Bsymbolic-functions)
-target_include_directories(ringlet PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>
+target_include_directories(ringlet PUBLIC $<BUILD_INTERFACE:${RINGLET_INCLUDE_DIR}>
                                           $<INSTALL_INTERFACE:${CMAKE_INSTALL_INCLUDEDIR}>)
 target_compile_features(ringlet PUBLIC cxx_std_20)
 set_target_properties(ringlet PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
@@ -24,17 +24,17 @@ if(NOT PROJECT_IS_TOP_LEVEL)
 endif()
 
 # Every installed name is a promise, so only ringlet.hpp and what it includes are installed.
-set(unread ringlet/ringlet.hpp)
+set(unread ringlet.hpp)
 set(public_headers "")
 while(unread)
   list(POP_FRONT unread header)
   if(NOT header IN_LIST public_headers)
     list(APPEND public_headers ${header})
     file(STRINGS ${header} includes REGEX "^#include <ringlet/")
-    list(TRANSFORM includes REPLACE "#include <(.+)>.*" "\\1")
+    list(TRANSFORM includes REPLACE "#include <ringlet/(.+)>.*" "\\1")
     list(APPEND unread ${includes})
     get_filename_component(folder ${header} DIRECTORY)
-    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/${folder})
+    install(FILES ${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ringlet/${folder})
   endif()
 endwhile()
 

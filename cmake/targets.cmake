@@ -5,7 +5,7 @@ function(ringlet_library name)
   cmake_parse_arguments(ARG "" "" "SOURCES;LINK" ${ARGN})
   file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
   add_library(ringlet_${name} STATIC ${sources})
-  target_include_directories(ringlet_${name} PUBLIC $<BUILD_INTERFACE:${PROJECT_SOURCE_DIR}>)
+  target_include_directories(ringlet_${name} PUBLIC $<BUILD_INTERFACE:${RINGLET_INCLUDE_DIR}>)
   target_link_libraries(ringlet_${name} PUBLIC ${ARG_LINK})
 endfunction()
 

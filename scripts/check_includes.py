@@ -4,15 +4,20 @@ import re
 import sys
 from pathlib import Path
 
-LIBRARY = Path(__file__).resolve().parents[1] / "ringlet"
-MIDDLE = ("cpu", "cuda", "comm", "layers", "data")
-MAY_INCLUDE = {"core": (), **dict.fromkeys(MIDDLE, ("core",)), "train": ("core", *MIDDLE)}
-INCLUDE = re.compile(r'\s*#\s*include\s*(?:<ringlet/(?P<folder>[^/>]+)|(?P<quoted>"))')
+ROOT = Path(__file__).resolve().parents[1]
+MAY_INCLUDE: dict[str, tuple[str, ...]] = {
+    "core": (),
+    **dict.fromkeys(("cpu", "cuda", "comm", "io"), ("core",)),
+    **dict.fromkeys(("layers", "data"), ("core", "io")),
+    "launch": ("core", "cpu", "cuda", "comm"),
+    "train": ("core", "cpu", "cuda", "comm", "io", "layers", "data", "launch"),
+}
+INCLUDE = re.compile(r'\s*#\s*include\s*(?:<(?:ringlet/|(?=apps/|tests/))(?P<folder>[^/>]+)|(?P<quoted>"))')
 
 
 def faults(library: Path) -> list[str]:
     found = []
-    for path in sorted(library.glob("*/**/*")):
+    for path in sorted(path for folder in MAY_INCLUDE for path in library.glob(f"{folder}/**/*")):
         if path.suffix not in (".hpp", ".cpp", ".cuh", ".cu"):
             continue
         folder = path.relative_to(library).parts[0]
@@ -27,4 +32,4 @@ def faults(library: Path) -> list[str]:
 
 
 if __name__ == "__main__":
-    sys.exit("\n".join(faults(LIBRARY)) or 0)
+    sys.exit("\n".join(faults(ROOT)) or 0)

@@ -30,7 +30,7 @@ cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --ta
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 bundle=$scratch/gpu-bundle
-mkdir -p "$bundle"/{bin,lib,mnist,bench,gpu_check,include,objects}
+mkdir -p "$bundle"/{bin,lib,mnist,bench,gpu_check,include,objects,ringlet}
 
 # Every Linux has the C and C++ runtimes. NVIDIA's libraries are opened at run time, so ldd never lists them.
 pack_libraries() {
@@ -68,7 +68,7 @@ cp -L --no-preserve=mode "${digits[@]}" "$bundle/mnist"
 cp "$root"/bench/*.py "$bundle/bench"
 cp "$root"/scripts/gpu_check/*.py "$bundle/gpu_check"
 cp "$root"/scripts/gpu-{check,rebuild}.sh "$bundle"
-(cd "$root" && cp -r --parents ringlet/{core,cuda} "$bundle")
+cp -r "$root"/{core,cuda} "$bundle/ringlet"
 cp -rL "$(echo '#include <fmt/core.h>' | c++ -xc++ -M - | grep -om1 '[^ ]*/fmt/' | head -1)" "$bundle/include"
 commit=$(git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)
 echo "$("$build/bin/toy_ddp" --version), commit $commit, built with $(getconf GNU_LIBC_VERSION)" >"$bundle/VERSION"

@@ -1,7 +1,7 @@
 find_package(doctest REQUIRED)
+include_directories(${PROJECT_SOURCE_DIR} ${RINGLET_INCLUDE_DIR})
 
 add_library(ringlet_test_main STATIC support/main.cpp)
-target_include_directories(ringlet_test_main PUBLIC ${PROJECT_SOURCE_DIR})
 target_compile_definitions(ringlet_test_main PUBLIC DOCTEST_CONFIG_SUPER_FAST_ASSERTS)
 target_compile_options(ringlet_test_main PRIVATE -O0)
 target_link_libraries(ringlet_test_main PUBLIC doctest::doctest)

@@ -1,5 +1,5 @@
 // Fine-tunes a Hugging Face GPT-2 on a table of prompts, or continues a text with it.
-#include <ringlet/train/language/program.hpp>
+#include <apps/language/program.hpp>
 #include <ringlet/train/launch.hpp>
 
 namespace rl = ringlet;

@@ -1,3 +1,3 @@
 if(RINGLET_IMAGES)
-  ringlet_program(image_ddp SOURCES *.cpp LINK ringlet_train)
+  ringlet_program(image_ddp SOURCES *.cpp LINK ringlet_classification)
 endif()

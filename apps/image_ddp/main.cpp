@@ -1,5 +1,5 @@
 // Trains a classifier on photographs: Tiny-ImageNet, CIFAR-10 or any folder of class folders.
-#include <ringlet/train/classification/program.hpp>
+#include <apps/classification/program.hpp>
 
 int main(int argc, char** argv) {
   const ringlet::TrainSettings sgd{

@@ -2,7 +2,7 @@
 
 #include <fmt/format.h>
 
-#include <ringlet/train/json_text.hpp>
+#include <ringlet/io/json_text.hpp>
 
 namespace ringlet::bench {
 namespace {

@@ -1,1 +1,1 @@
-ringlet_program(mnist_ddp SOURCES *.cpp LINK ringlet_train)
+ringlet_program(mnist_ddp SOURCES *.cpp LINK ringlet_classification)

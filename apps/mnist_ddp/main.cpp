@@ -1,5 +1,5 @@
 // Trains a classifier on MNIST, or on any images that are used as they are.
-#include <ringlet/train/classification/program.hpp>
+#include <apps/classification/program.hpp>
 
 int main(int argc, char** argv) {
   return ringlet::run_classifier(

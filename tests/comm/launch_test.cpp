@@ -5,8 +5,8 @@
 #include <filesystem>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/launch/layout.hpp>
 #include <ringlet/train/launch.hpp>
-#include <ringlet/train/launch/layout.hpp>
 #include <tests/support/scratch_folder.hpp>
 
 namespace ringlet {

@@ -26,7 +26,6 @@ function(ringlet_double name version header)
     return()
   endif()
   add_library(${name}_double MODULE ${ARGN})
-  target_include_directories(${name}_double PRIVATE ${PROJECT_SOURCE_DIR})
   target_include_directories(${name}_double SYSTEM PRIVATE ${${folder}} ${RINGLET_CUDA_INCLUDE})
   target_link_libraries(${name}_double PRIVATE Threads::Threads ${CMAKE_DL_LIBS})
   # So a function that the real header does not declare cannot be defined by mistake.

@@ -12,7 +12,7 @@ def test_an_include_against_the_order_is_found(tmp_path):
     lines = [
         "<ringlet/core/tensor.hpp>",
         "<ringlet/data/loader.hpp>",
-        "<ringlet/train/world.hpp>",
+        "<ringlet/launch/world.hpp>",
         '"../cpu/x.hpp"',
     ]
     (tmp_path / "data" / "reader.cpp").write_text("".join(f"#include {line}\n" for line in lines))

@@ -3,7 +3,7 @@
 #include <numeric>
 
 #include <ringlet/core/file.hpp>
-#include <ringlet/train/tensor_file.hpp>
+#include <ringlet/io/tensor_file.hpp>
 #include <tests/fuzz/mutate.hpp>
 #include <tests/support/scratch_folder.hpp>
 

@@ -10,8 +10,7 @@ set_source_files_properties(ops_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
 ringlet_test(ops_cpu SOURCES devices/cpu.cpp LINK ringlet_op_table ringlet_cpu)
 
-get_directory_property(gpu_devices DIRECTORY ${PROJECT_SOURCE_DIR}/ringlet/cuda DEFINITION RINGLET_GPU_DEVICES)
-foreach(device ${gpu_devices})
+foreach(device ${RINGLET_GPU_DEVICES})
   ringlet_test(ops_${device} SOURCES devices/${device}.cpp LINK ringlet_op_table ringlet_cuda)
 endforeach()
 

@@ -3,10 +3,10 @@
 
 #include <cmath>
 
+#include <apps/language/generate.hpp>
+#include <apps/language/language_task.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/tensor_state.hpp>
-#include <ringlet/train/language/generate.hpp>
-#include <ringlet/train/language/language_task.hpp>
 #include <tests/support/on_cpu.hpp>
 
 namespace ringlet {

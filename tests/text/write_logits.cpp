@@ -1,6 +1,6 @@
 // Writes a GPT-2's logits for the prompts in a file: as training computes them, and as generation does.
+#include <apps/language/language_task.hpp>
 #include <ringlet/core/autograd.hpp>
-#include <ringlet/train/language/language_task.hpp>
 #include <ringlet/train/launch.hpp>
 
 namespace rl = ringlet;

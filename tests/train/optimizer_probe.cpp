@@ -2,10 +2,10 @@
 // is missing is one that the step did not reach.
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/io/tensor_file.hpp>
 #include <ringlet/train/launch.hpp>
 #include <ringlet/train/optimizers.hpp>
 #include <ringlet/train/settings.hpp>
-#include <ringlet/train/tensor_file.hpp>
 
 using namespace ringlet;
 

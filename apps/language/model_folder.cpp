@@ -1,0 +1,136 @@
+#include <apps/language/model_folder.hpp>
+
+#include <algorithm>
+#include <filesystem>
+#include <set>
+
+#include <ringlet/data/text/json_file.hpp>
+#include <ringlet/data/text/tokenizer.hpp>
+#include <ringlet/train/weights.hpp>
+
+namespace ringlet {
+namespace {
+
+namespace fs = std::filesystem;
+
+constexpr int kLargestHead = 128;  // of causal_attention
+
+template <class T>
+T number_in(const Json& file, const char* key, T otherwise, double low, double high) {
+  const double value = member_or<double>(file, key, static_cast<double>(otherwise));
+  if (value < low || value > high ||
+      (std::is_integral_v<T> && static_cast<double>(static_cast<T>(value)) != value)) {
+    fail<InputError>("{} must be a {}number from {} to {}, not {}", key,
+                     std::is_integral_v<T> ? "whole " : "", low, high, value);
+  }
+  return static_cast<T>(value);
+}
+
+Activation activation_named(const std::string& name) {
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu;
+  if (name == "relu") return Activation::relu;
+  fail<InputError>("activation_function must be gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'",
+                   name);
+}
+
+// A missing key has GPT-2's value, as in transformers.
+Gpt2Config config_from(const Json& file) {
+  const auto type = member_or<std::string>(file, "model_type", "gpt2");
+  if (type != "gpt2") fail<InputError>("the model_type is '{}', not 'gpt2'", type);
+
+  Gpt2Config config;
+  config.vocabulary_size = number_in(file, "vocab_size", config.vocabulary_size, 1, 1 << 24);
+  config.positions = number_in(file, "n_positions", config.positions, 2, 1 << 24);
+  config.width = number_in(file, "n_embd", config.width, 1, 1 << 16);
+  config.inner_width = number_in(file, "n_inner", 4 * config.width, 1, 1 << 20);
+  config.blocks = number_in(file, "n_layer", config.blocks, 1, 1024);
+  config.heads = number_in(file, "n_head", config.heads, 1, 1 << 16);
+  config.activation = activation_named(member_or<std::string>(file, "activation_function", "gelu_new"));
+  config.epsilon = number_in(file, "layer_norm_epsilon", config.epsilon, 0, 1);
+  config.embedding_dropout = number_in(file, "embd_pdrop", config.embedding_dropout, 0, 1);
+  config.attention_dropout = number_in(file, "attn_pdrop", config.attention_dropout, 0, 1);
+  config.residual_dropout = number_in(file, "resid_pdrop", config.residual_dropout, 0, 1);
+  config.ties_head = member_or(file, "tie_word_embeddings", config.ties_head);
+  config.scales_by_head_size = member_or(file, "scale_attn_weights", config.scales_by_head_size);
+  config.scales_by_depth = member_or(file, "scale_attn_by_inverse_layer_idx", config.scales_by_depth);
+  if (config.width % config.heads != 0 || config.width / config.heads > kLargestHead) {
+    fail<InputError>("n_embd {} must divide into n_head {} heads of at most {}", config.width, config.heads,
+                     kLargestHead);
+  }
+  return config;
+}
+
+// transformers loads weights in the type that the configuration names, and ours are float32.
+std::string config_to_save(Json file) {
+  file["model_type"] = "gpt2";
+  file["architectures"] = {"GPT2LMHeadModel"};
+  for (const char* key : {"dtype", "torch_dtype"}) {
+    if (file.contains(key)) file[key] = "float32";
+  }
+  return file.dump(2) + "\n";
+}
+
+TensorFile read_shards(const fs::path& index) {
+  std::set<std::string> shards;
+  with_json_file(index, [&](const Json& file) {
+    for (const Json& shard : file.at("weight_map")) shards.insert(shard.get<std::string>());
+  });
+  TensorFile whole{.path = index};
+  for (const std::string& shard : shards) {
+    if (fs::path(shard).has_parent_path()) {
+      fail<InputError>("{} names {}, outside its folder", whole.path, shard);
+    }
+    whole.tensors.merge(read_tensor_file(index.parent_path() / shard).tensors);
+  }
+  return whole;
+}
+
+TensorFile read_weights_in(const fs::path& folder) {
+  for (const char* name : kWeightFiles) {
+    const fs::path path = folder / name;
+    if (fs::exists(path)) return path.extension() == ".json" ? read_shards(path) : read_tensor_file(path);
+  }
+  fail<InputError>("{} has no weights: neither model.safetensors nor pytorch_model.bin", folder.string());
+}
+
+}  // namespace
+
+ModelFolder::ModelFolder(std::string path, std::string weights)
+    : path_(std::move(path)), weights_(std::move(weights)) {
+  if (!fs::exists(path_ + "/config.json")) {
+    fail<InputError>("{} is no Hugging Face model: it has no config.json{}", path_,
+                     fs::exists(path_ + "/best/config.json") ? ". A run's model is in its folder best" : "");
+  }
+  with_json_file(path_ + "/config.json", [&](const Json& file) {
+    config_ = config_from(file);
+    small_files_["config.json"] = config_to_save(file);
+  });
+  const auto keep = [&](const char* name) {
+    if (fs::exists(path_ + "/" + name)) small_files_[name] = read_file(path_ + "/" + name);
+  };
+  std::ranges::for_each(kTokenizerFiles, keep);
+  keep("generation_config.json");
+}
+
+std::vector<std::string> ModelFolder::load_into(Gpt2& model) const {
+  const TensorFile file = weights_.empty() ? read_weights_in(path_) : read_tensor_file(weights_);
+  // A tied matrix may stand under either name. Under both, the body's loading checks that the two are equal.
+  const bool has_embedding = std::ranges::any_of(
+      file.tensors, [](const auto& entry) { return entry.first.ends_with("wte.weight"); });
+  return load_weights(config_.ties_head && has_embedding ? model.body() : model, file);
+}
+
+void ModelFolder::save(const Gpt2& model, const std::string& destination) const {
+  std::error_code error;
+  fs::create_directories(destination, error);
+  if (error) fail("cannot create {}: {}", destination, error.message());
+
+  std::vector<NamedTensor> tensors = model.state();
+  if (config_.ties_head) {
+    std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
+  }
+  for (const auto& [name, content] : small_files_) write_file(fs::path(destination) / name, content);
+  write_safetensors(destination + "/model.safetensors", tensors, {{"format", "pt"}});
+}
+
+}  // namespace ringlet

@@ -1,0 +1,7 @@
+#include <ringlet/core/version.hpp>
+
+namespace ringlet {
+
+const char* version() { return RINGLET_VERSION; }
+
+}  // namespace ringlet

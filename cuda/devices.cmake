@@ -1,0 +1,127 @@
+# Finds what the cuda and sim devices need, and compiles sources for them.
+#
+# RINGLET_GPU_DEVICES lists those of the two that are being built.
+
+set(devices "")
+
+if(RINGLET_CUDA AND NOT CMAKE_CUDA_COMPILER)
+  find_program(RINGLET_NVCC NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
+               PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
+  if(RINGLET_NVCC)
+    set(CMAKE_CUDA_COMPILER ${RINGLET_NVCC} CACHE FILEPATH "The CUDA compiler" FORCE)
+  elseif(EXISTS /proc/driver/nvidia/version OR EXISTS /dev/nvidiactl)
+    message(WARNING "This machine has an NVIDIA driver but no CUDA toolkit, so its GPUs cannot be used. "
+                    "Install CUDA 12 or newer, put nvcc on PATH or set CUDA_HOME, and build again.")
+  endif()
+endif()
+
+if(RINGLET_CUDA AND CMAKE_CUDA_COMPILER)
+  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner)
+  string(REGEX MATCH "release ([0-9.]+)" banner "${banner}")
+  if(CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12)
+    list(APPEND devices cuda)
+  else()
+    message(WARNING "${CMAKE_CUDA_COMPILER} is older than CUDA 12, which C++20 needs, so GPUs cannot be used. "
+                    "Install a newer toolkit and name its nvcc with -DCMAKE_CUDA_COMPILER=PATH.")
+  endif()
+endif()
+
+if(cuda IN_LIST devices)
+  if(NOT CMAKE_CUDA_ARCHITECTURES AND NOT DEFINED ENV{CUDAARCHS})
+    # Machine code runs on later GPUs of its own generation, and the newest PTX on all that follow.
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE supported)
+    set(architectures "")
+    foreach(architecture 75 80 90 100 120)
+      if(supported MATCHES "sm_${architecture}\n")
+        list(APPEND architectures ${architecture}-real)
+        set(newest ${architecture})
+      endif()
+    endforeach()
+    set(CMAKE_CUDA_ARCHITECTURES ${architectures} ${newest}-virtual CACHE STRING "GPU architectures")
+  endif()
+  enable_language(CUDA)
+
+  list(GET CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES 0 toolkit_headers)
+  find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h HINTS ${toolkit_headers} REQUIRED)
+  find_library(RINGLET_CUDA_RUNTIME cudart_static REQUIRED
+               HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${RINGLET_CUDA_INCLUDE}/../lib)
+endif()
+
+if(RINGLET_SIM AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  message(WARNING "The sim device needs GCC's instrumentation, and is left out of this build.")
+elseif(RINGLET_SIM)
+  find_library(RINGLET_BOOST_CONTEXT NAMES libboost_context.a boost_context)
+  if(NOT RINGLET_BOOST_CONTEXT)
+    message(FATAL_ERROR "The sim device needs Boost.Context: install libboost-context-dev, or pass -DRINGLET_SIM=OFF.")
+  endif()
+  list(APPEND devices sim)
+endif()
+
+set(RINGLET_GPU_DEVICES "${devices}" CACHE INTERNAL "")
+message(STATUS "Devices: cpu;${devices}")
+
+# ringlet_gpu_sources(<target> [DEVICES <cuda|sim...>] SOURCES <globs...>)
+#
+# Adds .cu and .cpp files to the target, compiled once for each of DEVICES (by default both) that is being built.
+# All of the target's sources see RINGLET_HAS_CUDA and RINGLET_HAS_SIM for those.
+macro(ringlet_gpu_sources target)
+  if(cuda IN_LIST RINGLET_GPU_DEVICES)
+    enable_language(CUDA)  # a function may not
+    # CMake knows this itself from version 3.25.2.
+    set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
+    set(CMAKE_CUDA20_EXTENSION_COMPILE_OPTION -std=c++20)
+  endif()
+  ringlet_add_device_objects(${target} ${ARGN})
+endmacro()
+
+function(ringlet_add_device_objects target)
+  cmake_parse_arguments(ARG "" "" "DEVICES;SOURCES" ${ARGN})
+  file(GLOB sources CONFIGURE_DEPENDS ${ARG_SOURCES})
+  foreach(device ${RINGLET_GPU_DEVICES})
+    if(ARG_DEVICES AND NOT device IN_LIST ARG_DEVICES)
+      continue()
+    endif()
+    set(objects ${target}_for_${device})
+    add_library(${objects} OBJECT)
+    foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
+      set_property(TARGET ${objects} PROPERTY ${property} $<TARGET_PROPERTY:${target},${property}>)
+    endforeach()
+    cmake_language(CALL ringlet_compile_for_${device} ${objects} ${sources})
+    target_sources(${target} PRIVATE $<TARGET_OBJECTS:${objects}>)
+    string(TOUPPER ${device} name)
+    target_compile_definitions(${target} PRIVATE RINGLET_HAS_${name})
+  endforeach()
+endfunction()
+
+function(ringlet_compile_for_cuda objects)
+  target_sources(${objects} PRIVATE ${ARGN})
+  target_include_directories(${objects} SYSTEM PRIVATE ${RINGLET_CUDA_INCLUDE})
+  set(flags --expt-relaxed-constexpr -Xptxas=--warn-on-spills)
+  if(RINGLET_WERROR)
+    list(APPEND flags -Werror=all-warnings)
+  endif()
+  target_compile_options(${objects} PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:${flags}>")
+  set_target_properties(${objects} PROPERTIES CUDA_RUNTIME_LIBRARY None)
+endfunction()
+
+function(ringlet_compile_for_sim objects)
+  target_compile_definitions(${objects} PRIVATE RINGLET_SIMULATED)
+  target_include_directories(${objects} PRIVATE ${ringlet_SOURCE_DIR})
+  set(flags
+      # Each load and store calls a function of sim/accesses.cpp. ThreadSanitizer itself is never linked.
+      -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -U__SANITIZE_THREAD__
+      # Each access of the source stays one access: it is not split, duplicated or made ahead of its condition.
+      -O1 -fno-tree-sra -fno-tree-ch -fno-tree-dominator-opts -fno-thread-jumps -fno-tree-loop-optimize
+      -fno-strict-aliasing -Wno-unknown-pragmas -Wno-subobject-linkage -Wno-maybe-uninitialized)
+  foreach(source ${ARGN})
+    if(source MATCHES "\\.cu$")
+      # A file has one language in CMake, so the host compiler gets it through another.
+      file(RELATIVE_PATH path ${ringlet_SOURCE_DIR} ${source})
+      string(REGEX REPLACE "[/.]" "_" name ${path})
+      set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
+      file(CONFIGURE OUTPUT ${source} CONTENT "#include <${path}>\n")
+      set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${flags}")
+    endif()
+    target_sources(${objects} PRIVATE ${source})
+  endforeach()
+endfunction()

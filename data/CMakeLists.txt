@@ -1,0 +1,30 @@
+ringlet_library(data SOURCES *.cpp readers/*.cpp LINK ringlet_io)
+target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE})
+# At -O2 the compiler would not vectorize the loops of resizing.
+set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
+
+if(RINGLET_IMAGES)
+  find_package(JPEG REQUIRED)
+  find_package(PNG REQUIRED)
+  find_library(RINGLET_WEBP webp REQUIRED)
+  find_path(RINGLET_STB stb/stb_image.h REQUIRED)
+  target_sources(ringlet_data PRIVATE formats/bmp.cpp formats/jpeg.cpp formats/png.cpp formats/webp.cpp)
+  target_include_directories(ringlet_data SYSTEM PRIVATE ${RINGLET_STB})
+  target_link_libraries(ringlet_data PRIVATE JPEG::JPEG PNG::PNG ${RINGLET_WEBP})
+else()
+  target_sources(ringlet_data PRIVATE formats/absent.cpp)
+endif()
+
+if(RINGLET_DOWNLOAD)
+  # Only their headers: the libraries are opened when a download starts.
+  find_package(CURL REQUIRED)
+  find_package(OpenSSL REQUIRED)
+  target_sources(ringlet_data PRIVATE download/download.cpp)
+  target_include_directories(ringlet_data SYSTEM PRIVATE ${CURL_INCLUDE_DIRS} ${OPENSSL_INCLUDE_DIR})
+else()
+  target_sources(ringlet_data PRIVATE download/absent.cpp)
+endif()
+
+if(RINGLET_TEXT)
+  add_subdirectory(text)
+endif()

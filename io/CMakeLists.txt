@@ -1,0 +1,6 @@
+find_library(RINGLET_DEFLATE deflate REQUIRED)
+
+ringlet_library(io SOURCES *.cpp LINK ringlet_core)
+target_link_libraries(ringlet_io PRIVATE nlohmann_json::nlohmann_json ${RINGLET_DEFLATE})
+# Parsing a header takes microseconds; optimizing the JSON parser takes half a minute.
+set_source_files_properties(json_text.cpp safetensors.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,0 +1,17 @@
+#include <ringlet/io/json_text.hpp>
+
+#include <fmt/core.h>
+
+#include <cmath>
+
+#include <nlohmann/json.hpp>
+
+namespace ringlet {
+
+std::string json_string(const std::string& text) {
+  return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
+}
+
+std::string json_number(double number) { return std::isfinite(number) ? fmt::format("{}", number) : "null"; }
+
+}  // namespace ringlet

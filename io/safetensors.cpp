@@ -1,0 +1,188 @@
+#include <ringlet/io/safetensors.hpp>
+
+#include <nlohmann/json.hpp>
+
+#include <algorithm>
+#include <cstring>
+#include <set>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/io/json_text.hpp>
+
+namespace ringlet {
+namespace {
+
+using Json = nlohmann::json;
+
+constexpr uint64_t kLengthBytes = 8;
+constexpr uint64_t kLongestHeader = 100'000'000;  // the format's own limit
+constexpr const char* kMetadataKey = "__metadata__";
+// In the order of StoredType, and of DType.
+constexpr std::string_view kStoredNames[] = {"F64", "F32", "F16", "BF16", "I64",
+                                             "I32", "I16", "I8",  "U8",   "BOOL"};
+constexpr std::string_view kWrittenNames[] = {"F32", "I32", "U8", "I64"};
+
+// ---- Reading
+
+[[noreturn]] void damaged(const std::string& path, const std::string& cause) {
+  fail<InputError>("{} is a damaged safetensors file: {}", path, cause);
+}
+
+uint64_t header_length(std::string_view head) {
+  uint64_t length = 0;
+  std::memcpy(&length, head.data(), kLengthBytes);
+  return length;
+}
+
+std::optional<std::vector<int64_t>> sizes_in(const Json& entry, const char* key) {
+  if (!entry.contains(key) || !entry[key].is_array()) return std::nullopt;
+  std::vector<int64_t> sizes;
+  for (const Json& size : entry[key]) {
+    if (!size.is_number_unsigned() || size.get<int64_t>() < 0) return std::nullopt;
+    sizes.push_back(size.get<int64_t>());
+  }
+  return sizes;
+}
+
+Metadata parse_metadata(const std::string& path, const Json& entry) {
+  if (!entry.is_object() && !entry.is_null()) damaged(path, "its metadata is not a table");
+  Metadata metadata;
+  for (const auto& [key, value] : entry.items()) {
+    if (!value.is_string()) damaged(path, fmt::format("its metadata {} is not text", shown(key)));
+    metadata[key] = value.get<std::string>();
+  }
+  return metadata;
+}
+
+struct Extent {
+  uint64_t begin, end;
+  auto operator<=>(const Extent&) const = default;
+};
+
+std::pair<StoredTensor, Extent> parse_tensor(const std::string& path, const std::string& name,
+                                             const Json& entry) {
+  const auto shape = sizes_in(entry, "shape"), offsets = sizes_in(entry, "data_offsets");
+  if (!shape || !offsets || offsets->size() != 2 || !entry.contains("dtype") || !entry["dtype"].is_string()) {
+    damaged(path, fmt::format("{} lacks a valid dtype, shape or data_offsets", shown(name)));
+  }
+  const auto type_name = entry["dtype"].get<std::string>();
+  const auto* known = std::ranges::find(kStoredNames, type_name);
+  if (known == std::end(kStoredNames)) {
+    fail<InputError>("{}: {} has the element type {}, which is not supported", path, shown(name),
+                     shown(type_name));
+  }
+  const auto type = static_cast<StoredType>(known - std::begin(kStoredNames));
+  const int64_t begin = offsets->front(), end = offsets->back();
+  if (byte_count(type, *shape) != end - begin) {
+    damaged(path, fmt::format("the shape of {} does not fit its {} bytes", shown(name), end - begin));
+  }
+  return {{type, *shape}, {static_cast<uint64_t>(begin), static_cast<uint64_t>(end)}};
+}
+
+void check_coverage(const std::string& path, std::vector<Extent> extents, uint64_t data_bytes) {
+  std::sort(extents.begin(), extents.end());
+  uint64_t covered = 0;
+  for (const Extent& extent : extents) {
+    if (extent.begin != covered) damaged(path, "its tensors overlap or leave a gap");
+    covered = extent.end;
+  }
+  if (covered > data_bytes) {
+    fail<InputError>("{} is cut short: {} bytes of its tensors are missing", path, covered - data_bytes);
+  }
+  if (covered < data_bytes) damaged(path, fmt::format("{} bytes follow its tensors", data_bytes - covered));
+}
+
+// ---- Writing
+
+std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& metadata) {
+  const auto append = [](std::string& list, const std::string& item) {
+    list += (list.empty() ? "" : ",") + item;
+  };
+  std::string entries, notes;
+  for (const auto& [key, value] : metadata) append(notes, json_string(key) + ":" + json_string(value));
+  if (!notes.empty()) append(entries, fmt::format(R"("{}":{{{}}})", kMetadataKey, notes));
+
+  std::set<std::string> names = {json_string(kMetadataKey)};
+  size_t offset = 0;
+  for (const auto& [name, tensor] : tensors) {
+    if (!names.insert(json_string(name)).second) fail("a file cannot hold a second {}", shown(name));
+    append(entries, fmt::format(R"({}:{{"dtype":"{}","shape":{},"data_offsets":[{},{}]}})", json_string(name),
+                                kWrittenNames[static_cast<int>(tensor.dtype())], tensor.shape().str(), offset,
+                                offset + tensor.bytes()));
+    offset += tensor.bytes();
+  }
+  std::string header = "{" + entries + "}";
+  header.resize((header.size() + 7) / 8 * 8, ' ');
+  if (header.size() > kLongestHeader) fail("the names and metadata are too long for a safetensors file");
+  return header;
+}
+
+template <class T>
+void write_span(AtomicFile& file, const T* values, size_t count) {
+  file.write({reinterpret_cast<const char*>(values), count * sizeof(T)});
+}
+
+template <class T>
+void write_elements(AtomicFile& file, const Tensor& tensor) {
+  // A piece at a time, so that saving needs next to no memory. Where the layout is permuted, a piece is made
+  // of whole slices of the first dimension.
+  constexpr int64_t kPiece = 1 << 18;
+  const Shape slices = tensor.shape().is_permuted() ? tensor.shape() : Shape{tensor.count()};
+  const int64_t slice = slices.with(0, 1).count(), step = std::max<int64_t>(1, kPiece / slice);
+  for (int64_t first = 0; first < slices[0]; first += step) {
+    const Shape piece = slices.with(0, std::min(step, slices[0] - first));
+    write_span(file, tensor.view(first * slice, piece).values<T>().data(), piece.count());
+  }
+}
+
+}  // namespace
+
+bool is_safetensors(std::string_view head) {
+  return head.size() > kLengthBytes && head[kLengthBytes] == '{' && header_length(head) <= kLongestHeader;
+}
+
+TensorFile read_safetensors(const SharedFile& file) {
+  const std::string& path = file->path();
+  const uint64_t data_start = kLengthBytes + header_length(file->head(kLengthBytes));
+  if (data_start > file->size()) fail<InputError>("{} is cut short: it ends inside its header", path);
+  const Json header = Json::parse(file->head(data_start).substr(kLengthBytes), nullptr, false);
+  if (!header.is_object()) damaged(path, "its header is not valid JSON");
+
+  TensorFile result{path};
+  std::vector<Extent> extents;
+  for (const auto& [name, entry] : header.items()) {
+    if (name == kMetadataKey) {
+      result.metadata = parse_metadata(path, entry);
+      continue;
+    }
+    auto [tensor, extent] = parse_tensor(path, name, entry);
+    tensor.read = [file, offset = data_start + extent.begin, count = extent.end - extent.begin] {
+      return read_bytes(*file, offset, count);
+    };
+    result.tensors.emplace(name, std::move(tensor));
+    extents.push_back(extent);
+  }
+  check_coverage(path, std::move(extents), file->size() - data_start);
+  return result;
+}
+
+void write_safetensors(const std::string& path, const std::vector<NamedTensor>& tensors,
+                       const Metadata& metadata) {
+  // The widest elements go first, so that every tensor is aligned for a reader that maps the file.
+  std::vector<NamedTensor> ordered = tensors;
+  std::ranges::stable_sort(ordered, std::greater{},
+                           [](const NamedTensor& named) { return size_of(named.tensor.dtype()); });
+  const std::string header = header_for(ordered, metadata);
+  const uint64_t length = header.size();
+
+  AtomicFile file(path);
+  write_span(file, &length, 1);
+  file.write(header);
+  // In the order of DType.
+  constexpr void (*kWriters[])(AtomicFile&, const Tensor&) = {
+      write_elements<float>, write_elements<int32_t>, write_elements<uint8_t>, write_elements<int64_t>};
+  for (const auto& [name, tensor] : ordered) kWriters[static_cast<int>(tensor.dtype())](file, tensor);
+  file.commit();
+}
+
+}  // namespace ringlet

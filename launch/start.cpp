@@ -1,0 +1,65 @@
+#include <ringlet/launch/start.hpp>
+
+#include <algorithm>
+
+#include <ringlet/core/error.hpp>
+#include <ringlet/launch/device_choice.hpp>
+#include <ringlet/launch/rank.hpp>
+#include <ringlet/launch/report.hpp>
+#include <ringlet/launch/signals.hpp>
+#include <ringlet/launch/supervisor.hpp>
+
+namespace ringlet {
+namespace {
+
+constexpr int kRanksWithoutGpus = 2;
+
+// With --nnodes, a launcher has started one process a host, and that process starts the ranks.
+void settle_node_rank(const Placement& placement, LaunchOptions& options) {
+  if (!options.node_rank && options.nnodes == placement.size) options.node_rank = placement.rank;
+  if (!options.node_rank) {
+    fail<InputError>("--nnodes {} needs --node-rank, from 0 to {}", options.nnodes, options.nnodes - 1);
+  }
+  if (*options.node_rank >= options.nnodes) {
+    fail<InputError>("--node-rank {} must be less than --nnodes, which is {}", *options.node_rank,
+                     options.nnodes);
+  }
+}
+
+// CUDA starts threads, which must not be the ones to take the supervisor's signals.
+DeviceChoice choose_device_quietly(LaunchOptions options) {
+  const HeldSignals held;
+  return choose_device(options);
+}
+
+}  // namespace
+
+int start_job(LaunchOptions& options, std::optional<int> suggested, const std::function<void(World&)>& body) {
+  const Placement placement = read_placement(options);
+  if (placement.launcher == Launcher::supervisor) return run_rank(placement, options, body);
+  if (placement.launcher != Launcher::none && options.nnodes == 1) {
+    if (options.nproc && options.nproc != placement.local_size.value_or(placement.size) &&
+        placement.rank == 0) {
+      tell_user(fmt::format("warning: --nproc {} is ignored, since the launcher has set the world size to {}",
+                            *options.nproc, placement.size));
+    }
+    return run_rank(placement, options, body);
+  }
+
+  settle_node_rank(placement, options);
+  const DeviceChoice choice = choose_device_quietly(options);
+  const int usual = choice.device == Device::cuda  ? choice.gpus
+                    : choice.device == Device::sim ? std::min(choice.gpus, kRanksWithoutGpus)
+                                                   : kRanksWithoutGpus;
+  options.nproc = options.nproc.value_or(suggested.value_or(usual));
+  if (*options.nproc < 1 || int64_t{*options.nproc} * options.nnodes > kMostRanks) {
+    fail<InputError>("a job has 1 to {} ranks, not {} on each of {} hosts", kMostRanks, *options.nproc,
+                     options.nnodes);
+  }
+  require_gpus(choice, *options.nproc, options);
+  // A single rank stays in this process, where a debugger finds it.
+  if (*options.nproc == 1 && options.nnodes == 1) return run_rank({}, options, body);
+  return supervise(options);
+}
+
+}  // namespace ringlet

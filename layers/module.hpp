@@ -1,0 +1,68 @@
+// A part of a model: it owns named tensors and other modules.
+#pragma once
+
+#include <memory>
+#include <string>
+#include <utility>
+#include <vector>
+
+#include <ringlet/core/tensor.hpp>
+
+namespace ringlet {
+
+class ProcessGroup;
+
+// Members are registered where they are declared:
+//
+//   struct Net : Module {
+//     Linear& fc = add<Linear>("fc", 784, 10);
+//     Tensor forward(const Tensor& x) override { return fc(flatten(x)); }
+//   };
+class Module {
+ public:
+  Module() = default;
+  virtual ~Module() = default;
+  Module(const Module&) = delete;
+  Module& operator=(const Module&) = delete;
+
+  // A module that takes more than one tensor has a method of its own, and leaves this one to throw.
+  virtual Tensor forward(const Tensor& x);
+  Tensor operator()(const Tensor& x) { return forward(x); }
+
+  // The trainable parameters, each once. They are moved into flat buffers, so freeze before asking for them.
+  std::vector<Tensor> parameters() const;
+  // Every parameter, frozen or not, under PyTorch's dotted names. A tied one appears under each of its names.
+  std::vector<NamedTensor> named_parameters() const;
+  // State that is saved but not trained, such as running statistics.
+  std::vector<NamedTensor> named_buffers() const;
+  // Parameters and buffers: PyTorch's state_dict.
+  std::vector<NamedTensor> state() const;
+
+  void set_trainable(bool trainable);
+  void train(bool training = true);
+  void eval() { train(false); }
+  bool training() const { return training_; }
+  // Makes every BatchNorm inside use the statistics of `group`'s whole batch. Null undoes that.
+  virtual void synchronize_batch_norm(ProcessGroup* group);
+
+ protected:
+  template <class Child, class... Args>
+  Child& add(std::string name, Args&&... args) {
+    auto child = std::make_unique<Child>(std::forward<Args>(args)...);
+    Child& added = *child;
+    children_.emplace_back(std::move(name), std::move(child));
+    return added;
+  }
+  Tensor add_parameter(std::string name, const Tensor& tensor);
+  Tensor add_buffer(std::string name, const Tensor& tensor);
+
+ private:
+  using Registry = std::vector<NamedTensor>;
+  void collect(Registry Module::* registry, const std::string& prefix, Registry& found) const;
+
+  Registry parameters_, buffers_;
+  std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
+  bool training_ = true;
+};
+
+}  // namespace ringlet

@@ -1,7 +1,0 @@
-#include <ringlet/train/version.hpp>
-
-namespace ringlet {
-
-const char* version() { return RINGLET_VERSION; }
-
-}  // namespace ringlet

@@ -1,0 +1,1 @@
+ringlet_test(io SOURCES *.cpp LINK ringlet_train)

@@ -1,1 +1,0 @@
-ringlet_test(weights SOURCES *.cpp LINK ringlet_train)
