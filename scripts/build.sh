@@ -11,7 +11,7 @@ flock 9
 scripts/install-packages.sh g++ cmake ninja-build ccache ca-certificates python3-pip \
   libfmt-dev libcli11-dev nlohmann-json3-dev libhwy-dev libeigen3-dev libboost-context-dev doctest-dev \
   libdeflate-dev libgloo-dev libcurl4-openssl-dev libssl-dev \
-  libjpeg-dev libpng-dev libwebp-dev libstb-dev libpcre2-dev
+  libjpeg-dev libpng-dev libwebp-dev libtiff-dev libstb-dev libpcre2-dev libzip-dev zlib1g-dev libutf8proc-dev libcsv-dev
 [[ -f build/build.ninja ]] || {
   scripts/install-arrow.sh
   cmake --preset "${RINGLET_PRESET:-release}"
