@@ -5,64 +5,76 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/flat_buffer.hpp>
 
 namespace ringlet {
 namespace {
+
+constexpr int64_t kTallySize = 16;
 
 bool has_gradient(const Tensor& parameter) { return parameter.state().has_grad; }
 
 }  // namespace
 
-Reducer::Reducer(std::vector<Tensor> parameters, ProcessGroup& group, size_t bucket_bytes, bool overlap)
-    : parameters_(std::move(parameters)), group_(group), overlap_(overlap) {
-  if (parameters_.empty()) fail("DataParallel: the model has no trainable parameter");
-  if (std::ranges::any_of(parameters_, [](const Tensor& p) { return p.state().observer != nullptr; })) {
+Reducer::Reducer(std::vector<Tensor> parameters, std::vector<Tensor> buffers, ProcessGroup& group,
+                 size_t bucket_bytes, bool overlap)
+    : GradientObserver(group.size()),
+      all_parameters_(std::move(parameters)),
+      buffers_(std::move(buffers)),
+      group_(group),
+      bucket_bytes_(bucket_bytes),
+      overlap_(overlap),
+      tally_(Tensor::zeros({kTallySize})) {
+  if (all_parameters_.empty()) fail("DataParallel: the model has no parameter");
+  if (std::ranges::any_of(all_parameters_, [](const Tensor& p) { return p.state().observer != nullptr; })) {
     fail("DataParallel: a parameter of this model already belongs to another DataParallel");
   }
-  make_buckets(bucket_bytes);
-  if (group.size() == 1) return;
-  for (const Tensor& parameter : parameters_) parameter.state().observer = this;
+  lay_out();
+  for (const Tensor& parameter : all_parameters_) parameter.state().observer = this;
 }
 
 Reducer::~Reducer() {
-  for (const Tensor& parameter : parameters_) parameter.state().observer = nullptr;
+  for (const Tensor& parameter : all_parameters_) parameter.state().observer = nullptr;
+}
+
+// A parameter keeps its place while it is frozen, so only its first thaw moves any memory.
+void Reducer::lay_out() {
+  const auto is_here = [&](const Tensor& parameter) { return flat_ && parameter.state().home == flat_; };
+  const auto needs_room = [&](const Tensor& parameter) {
+    return parameter.requires_grad() && !is_here(parameter);
+  };
+  if (flat_ && std::ranges::none_of(all_parameters_, needs_room)) return;
+
+  parameters_ = all_parameters_;
+  std::erase_if(parameters_,
+                [&](const Tensor& parameter) { return !parameter.requires_grad() && !is_here(parameter); });
+  absences_ = Tensor::empty({std::ssize(parameters_)});
+  std::vector<Tensor> header = {tally_, absences_};
+  header.insert(header.end(), buffers_.begin(), buffers_.end());
+  flat_ = FlatBuffers::gather(parameters_, header);
+  make_buckets();
 }
 
 // The backward pass meets the last layers first, so the buckets are cut from the end.
-void Reducer::make_buckets(size_t bucket_bytes) {
-  const auto gradient = [&](size_t index) { return parameters_[index].state().grad; };
+void Reducer::make_buckets() {
+  buckets_.clear();
   for (size_t end = parameters_.size(); end > 0;) {
     size_t first = end - 1;
-    size_t bytes = gradient(first).bytes();
-    while (first > 0 && bytes < bucket_bytes && adjacent(gradient(first - 1), gradient(first))) {
-      bytes += gradient(--first).bytes();
-    }
-    buckets_.push_back({first, end, stretch(gradient(first), gradient(end - 1))});
+    size_t bytes = parameters_[first].bytes();
+    while (first > 0 && bytes < bucket_bytes_) bytes += parameters_[--first].bytes();
+    const Tensor& last = parameters_[end - 1];
+    buckets_.push_back(
+        {first, end, first > 0 ? flat_->gradients(parameters_[first], last) : flat_->header(last)});
     end = first;
   }
-
-  // A flat buffer has room for the header just before its first gradient. Failing that, it goes on its own.
-  const int64_t count = std::ssize(parameters_);
-  header_ = parameters_[0].state().grad_header;
-  if (header_.defined() && header_.count() >= kTallySize + count) {
-    buckets_.back().gradients = stretch(header_, buckets_.back().gradients);
-  } else {
-    header_ = Tensor::zeros({kTallySize + count});
-    buckets_.push_back({0, 0, header_});
-  }
-  absences_ = header_.view(kTallySize, {count});
 }
 
-Tensor Reducer::tally() const { return header_.view(0, {kTallySize}); }
-
 void Reducer::reduce() {
-  if (group_.size() == 1) return;
   backward_begins();
   backward_ends();
 }
 
 void Reducer::backward_begins() {
+  lay_out();
   sent_ = 0;
   // If gradients that were summed before are still there, only one rank may put them into the next sum.
   if (std::exchange(holds_sums_, false) && group_.rank() != 0) {
@@ -72,14 +84,14 @@ void Reducer::backward_begins() {
 
 // Every rank sends the buckets in one order, whatever the order in which they fill.
 void Reducer::gradient_ready() {
-  if (!communicates || !overlap_) return;
+  if (!communicates || !overlap_ || ranks == 1) return;
   // The last bucket reports on all parameters, so it waits for the end.
   while (sent_ + 1 < buckets_.size() && is_ready(buckets_[sent_])) send_next_bucket();
 }
 
 void Reducer::backward_ends() {
-  if (!communicates) return;
-  announce_unused();
+  if (!communicates || ranks == 1 || buckets_.empty()) return;
+  fill_header();
   while (sent_ < buckets_.size()) send_next_bucket();
   group_.finish();
   adopt_gradients();
@@ -101,8 +113,11 @@ void Reducer::send_next_bucket() {
   group_.start_all_reduce(bucket.gradients);
 }
 
-void Reducer::announce_unused() {
-  backend().fill(absences_.data(), absences_.count(), 0);
+// The buffers lie behind the absences. With zeros from the other ranks, their sum is rank 0's copy.
+void Reducer::fill_header() {
+  const bool gives_buffers = group_.rank() == 0;
+  backend().fill(absences_.data(), gives_buffers ? absences_.count() : flat_->header().count() - kTallySize,
+                 0);
   for (size_t index = 0; index < parameters_.size(); ++index) {
     if (!has_gradient(parameters_[index])) backend().fill(absences_.data() + index, 1, 1);
   }

@@ -2,8 +2,10 @@
 #pragma once
 
 #include <cstddef>
+#include <memory>
 #include <vector>
 
+#include <ringlet/core/flat_buffers.hpp>
 #include <ringlet/core/process_group.hpp>
 #include <ringlet/core/tensor_state.hpp>
 
@@ -11,8 +13,10 @@ namespace ringlet {
 
 class Reducer final : GradientObserver {
  public:
-  // `parameters` lie in flat buffers. Without `overlap`, the buckets wait for the end of the backward pass.
-  Reducer(std::vector<Tensor> parameters, ProcessGroup& group, size_t bucket_bytes, bool overlap);
+  // `parameters` may be frozen, and thaw later. Each sum also gives every rank the f32 `buffers` of rank 0.
+  // Without `overlap`, the buckets wait for the end of the backward pass.
+  Reducer(std::vector<Tensor> parameters, std::vector<Tensor> buffers, ProcessGroup& group,
+          size_t bucket_bytes, bool overlap);
   ~Reducer() override;
   Reducer(const Reducer&) = delete;
   Reducer& operator=(const Reducer&) = delete;
@@ -22,8 +26,8 @@ class Reducer final : GradientObserver {
 
   // What a backward pass does, for a rank that ran none through these parameters.
   void reduce();
-  // kTallySize floats that travel in the last bucket, and so are summed at no extra cost.
-  Tensor tally() const;
+  // Sixteen floats that travel in the last bucket, and so are summed at no extra cost.
+  const Tensor& tally() const { return tally_; }
 
  private:
   // Neighbours in a flat buffer: parameters [first, end).
@@ -36,16 +40,20 @@ class Reducer final : GradientObserver {
   void gradient_ready() override;
   void backward_ends() override;
 
-  void make_buckets(size_t bucket_bytes);
+  void lay_out();
+  void make_buckets();
   bool is_ready(const Bucket& bucket) const;
   void send_next_bucket();
-  void announce_unused();
+  void fill_header();
   void adopt_gradients();
 
-  std::vector<Tensor> parameters_;
+  std::vector<Tensor> all_parameters_, buffers_;
   ProcessGroup& group_;
+  size_t bucket_bytes_;
   bool overlap_;
-  Tensor header_;                // the tally, then `absences_`
+  std::vector<Tensor> parameters_;  // those that are trainable, or have been
+  std::shared_ptr<const FlatBuffers> flat_;
+  Tensor tally_;
   Tensor absences_;              // for each parameter, how many ranks have no gradient for it
   std::vector<Bucket> buckets_;  // in the order in which they are sent
   size_t sent_ = 0;

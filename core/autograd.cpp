@@ -6,31 +6,36 @@
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/profile.hpp>
+#include <ringlet/core/share.hpp>
 #include <ringlet/core/tensor_state.hpp>
 
 namespace ringlet {
 namespace {
 
 bool recording = true;
-uint64_t next_sequence = 0;
 
 // One run of `Tensor::backward`.
 class BackwardPass {
  public:
-  explicit BackwardPass(const Tensor& root) : reached_{root} {}
+  static inline BackwardPass* running = nullptr;
+
+  explicit BackwardPass(const Tensor& root)
+      : root_(root), reached_{root}, outer_(std::exchange(running, this)) {}
 
   // If a closure threw, the counts must not leak into the next pass.
   ~BackwardPass() {
     for (const Tensor& tensor : reached_) {
       if (tensor.defined()) tensor.state().pending_uses = 0;
     }
+    running = outer_;
   }
 
-  void run(const Tensor& seed) {
-    const Tensor root = reached_[0];
+  void run() {
     discover();
     for (GradientObserver* observer : observers_) observer->backward_begins();
-    add_gradient(root, seed);
+    const Tensor seed = Tensor::full(root_.shape(), weight_);
+    seed.state().is_one = weight_ == 1;
+    add_gradient(root_, seed);
     // A tensor is made after its inputs, so in this order its gradient is complete when its turn comes.
     for (Tensor& tensor : reached_) {
       if (tensor.state().node == nullptr) break;
@@ -39,6 +44,14 @@ class BackwardPass {
     }
     for (GradientObserver* observer : observers_) observer->backward_ends();
   }
+
+  // 1, unless the pass also reaches a model that fewer ranks share, each of which then counts for more.
+  float correction_for(const GradientObserver& observer) const {
+    return weight_ > 0 ? weight_of(root_, observer.ranks) / weight_ : 1;
+  }
+
+  const uint64_t began_at = tick();
+  const Node* node = nullptr;  // whose closure runs
 
  private:
   // Counts the uses of everything that the root depends on, and sorts it: newest first, leaves last.
@@ -57,29 +70,42 @@ class BackwardPass {
         if (input.state().pending_uses++ == 0) reached_.push_back(input);
       }
     }
-    std::ranges::sort(observers_, {}, &GradientObserver::sequence);
+    std::ranges::sort(observers_, {}, &GradientObserver::made_at);
     std::ranges::sort(reached_, std::greater(), [](const Tensor& tensor) {
-      return tensor.state().node != nullptr ? tensor.state().node->sequence : 0;
+      return tensor.state().node != nullptr ? tensor.state().node->recorded_at : 0;
     });
   }
 
   // Runs one node, then frees its gradient and whatever its closure kept.
-  static void pass_through(TensorState& result) {
-    Node& node = *result.node;
+  void pass_through(TensorState& result) {
     if (std::exchange(result.has_grad, false)) {
-      const Span span(node.op, Phase::backward);
-      node.backward(std::exchange(result.grad, {}));
+      const Span span(result.node->op, Phase::backward);
+      node = result.node.get();
+      node->backward(std::exchange(result.grad, {}));
+      node = nullptr;
     }
-    node.backward = nullptr;
-    for (const Tensor& input : std::exchange(node.inputs, {})) {
+    result.node->backward = nullptr;
+    for (const Tensor& input : std::exchange(result.node->inputs, {})) {
       TensorState& state = input.state();
       if (--state.pending_uses == 0 && state.observer != nullptr) state.observer->gradient_ready();
     }
   }
 
+  Tensor root_;
+  float weight_ = weight_of(root_);
   std::vector<Tensor> reached_;
   std::vector<GradientObserver*> observers_;
+  BackwardPass* outer_;
 };
+
+const Node* running_node() {
+  return BackwardPass::running != nullptr ? BackwardPass::running->node : nullptr;
+}
+
+float correction_for(const TensorState& input) {
+  const bool applies = input.observer != nullptr && BackwardPass::running != nullptr;
+  return applies ? BackwardPass::running->correction_for(*input.observer) : 1;
+}
 
 void add_into(const Tensor& sum, const Tensor& a, const Tensor& b) {
   backend().arithmetic(Arithmetic::add, a.data(), b.data(), sum.data(), sum.count());
@@ -87,7 +113,18 @@ void add_into(const Tensor& sum, const Tensor& a, const Tensor& b) {
 
 }  // namespace
 
-GradientObserver::GradientObserver() : sequence(++next_sequence) {}
+// Checking at the read catches a user's closure too, and passes over inputs that no closure looks at.
+void require_unchanged(const TensorState& tensor) {
+  const Node* node = running_node();
+  const uint64_t written_at = tensor.storage->written_at;
+  if (node == nullptr || written_at < node->recorded_at || written_at > BackwardPass::running->began_at)
+    return;
+  fail(
+      "backward: {} needs a tensor {} that was overwritten after the forward pass, as by an optimizer's "
+      "step; "
+      "call backward first, or give the op a clone",
+      node->op, tensor.shape.str());
+}
 
 // Nodes are freed from a list, since freeing a long chain by recursion would overflow the stack.
 TensorState::~TensorState() {
@@ -116,43 +153,71 @@ bool needs_backward(std::initializer_list<Tensor> inputs) {
 
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor&)> backward) {
-  if (!needs_backward(inputs)) return;
-  if (std::ranges::any_of(inputs, [&](const Tensor& input) { return input.is(result); })) {
-    fail("record: the result of {} is one of its inputs; use detach() to make it a tensor of its own", op);
+  if (needs_backward(inputs)) {
+    auto node = std::make_unique<Node>(Node{op, tick(), std::move(backward)});
+    node->inputs.reserve(inputs.size());
+    for (const Tensor& input : inputs) {
+      if (input.is(result)) {
+        fail("record: the result of {} is one of its inputs; use detach() to make it a tensor of its own",
+             op);
+      }
+      if (input.requires_grad()) {
+        node->inputs.push_back(input);
+      } else if (input.defined()) {
+        node->constants.push_back(&input.state());
+      }
+    }
+    result.state().requires_grad = true;
+    result.state().node = std::move(node);
   }
-  auto node = std::make_unique<Node>(Node{op, ++next_sequence, {}, std::move(backward)});
-  node->inputs.reserve(inputs.size());
-  std::ranges::copy_if(inputs, std::back_inserter(node->inputs), &Tensor::requires_grad);
-  result.state().requires_grad = true;
-  result.state().node = std::move(node);
+  for (const Tensor& input : inputs) {
+    if (input.defined()) inherit_share(result, input);
+  }
+}
+
+bool wants_gradient(const Tensor& input) {
+  const Node* node = running_node();
+  return input.requires_grad() &&
+         (node == nullptr || std::ranges::count(node->constants, &input.state()) == 0);
 }
 
 void add_gradient(const Tensor& input, const std::function<void(const Tensor&)>& write) {
-  if (!input.requires_grad()) return;
+  if (!wants_gradient(input)) return;
   TensorState& state = input.state();
-  const Tensor destination = state.packed && !state.has_grad ? state.grad : Tensor::empty(input.shape());
+  const bool in_place = state.home != nullptr;
+  if (in_place) state.grad.note_write();
+  const Tensor destination = in_place && !state.has_grad ? state.grad : Tensor::empty(input.shape());
   write(destination);
-  if (state.has_grad) add_into(state.packed ? state.grad : destination, state.grad, destination);
-  if (!state.packed) state.grad = destination;
+  if (const float correction = correction_for(state); correction != 1) {
+    backend().affine(destination.data(), correction, 0, destination.data(), destination.count());
+  }
+  if (state.has_grad) {
+    // Outside a flat buffer, other tensors may share the old gradient.
+    state.grad.note_write();
+    add_into(in_place ? state.grad : destination, state.grad, destination);
+  }
+  if (!in_place) state.grad = destination;
   state.has_grad = true;
 }
 
 void add_gradient(const Tensor& input, const Tensor& gradient) {
-  if (!input.requires_grad()) return;
+  if (!wants_gradient(input)) return;
   if (gradient.shape() != input.shape()) {
     fail("add_gradient: gradient {} does not fit tensor {}", gradient.shape().str(), input.shape().str());
   }
   TensorState& state = input.state();
+  const bool in_place = state.home != nullptr;
+  if (correction_for(state) != 1 || (in_place && !state.has_grad)) {
+    return add_gradient(input, [&](const Tensor& destination) { destination.copy_from(gradient); });
+  }
   if (state.has_grad) {
-    // Outside a flat buffer, other tensors may share the old gradient.
-    const Tensor sum = state.packed ? state.grad : Tensor::empty(input.shape());
+    const Tensor sum = in_place ? state.grad : Tensor::empty(input.shape());
+    state.grad.note_write();
     add_into(sum, state.grad, gradient);
     state.grad = sum;
-  } else if (state.packed) {
-    state.grad.copy_from(gradient);
   } else {
     state.grad = gradient.detach();
-    state.grad.state().is_seed = gradient.state().is_seed;
+    state.grad.state().is_one = gradient.state().is_one;
   }
   state.has_grad = true;
 }
@@ -162,7 +227,8 @@ void* current_stream() { return backend().compute_stream().handle(); }
 bool Tensor::requires_grad() const { return defined() && state_->requires_grad; }
 
 const Tensor& Tensor::set_requires_grad(bool wanted) const {
-  if (state().node != nullptr) fail("set_requires_grad: this tensor is the result of {}", state_->node->op);
+  if (state().node != nullptr && !wanted)
+    fail("set_requires_grad: this tensor is the result of {}", state_->node->op);
   if (wanted && dtype() != DType::f32) fail("set_requires_grad: {} has no gradients", name_of(dtype()));
   state_->requires_grad = wanted;
   return *this;
@@ -175,9 +241,7 @@ void Tensor::backward() const {
   if (count() != 1) fail("backward: tensor {} is not a scalar", shape().str());
   if (!requires_grad()) fail("backward: this tensor depends on no trainable tensor");
   const NoGrad no_grad;
-  const Tensor seed = full(shape(), 1);
-  seed.state().is_seed = true;
-  BackwardPass(*this).run(seed);
+  BackwardPass(*this).run();
 }
 
 }  // namespace ringlet

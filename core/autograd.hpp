@@ -28,13 +28,16 @@ class NoGrad {
 // Whether an op on these inputs needs a backward pass. Undefined tensors are passed over.
 bool needs_backward(std::initializer_list<Tensor> inputs);
 
-// Does nothing unless `needs_backward(inputs)`. The closure must not write to the gradient that it is given.
+// Keeps the closure only if `needs_backward(inputs)`. It must not write to the gradient that it is given.
 // If it needs the result, it must capture `result.detach()`, or the result would keep itself alive.
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor& gradient)> backward);
 
-// For backward closures. Both do nothing if `input` needs no gradient. `write` must overwrite the tensor that
-// it is given, which for a parameter's first contribution is its place in the bucket.
+// For backward closures: whether `input` was trainable in the forward pass, and still is.
+bool wants_gradient(const Tensor& input);
+
+// Both do nothing unless `wants_gradient(input)`. `write` must overwrite the tensor that it is given, which
+// for a parameter's first contribution is its place in the bucket.
 void add_gradient(const Tensor& input, const std::function<void(const Tensor& destination)>& write);
 void add_gradient(const Tensor& input, const Tensor& gradient);
 

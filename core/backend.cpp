@@ -3,7 +3,6 @@
 #include <utility>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/ops.hpp>
 
 namespace ringlet {
 namespace {
@@ -17,11 +16,10 @@ Backend& backend() {
   return *current;
 }
 
+void install_backend(std::unique_ptr<Backend> chosen) { current = chosen.release(); }
+
 BackendScope::BackendScope(Backend& chosen) : previous_(std::exchange(current, &chosen)) {}
 
-BackendScope::~BackendScope() {
-  set_row_keys({});  // the one tensor that the engine keeps for itself
-  current = previous_;
-}
+BackendScope::~BackendScope() { current = previous_; }
 
 }  // namespace ringlet

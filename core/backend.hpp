@@ -66,7 +66,7 @@ class Backend {
   // out = x · *factor · scale, where a null `x` stands for ones
   virtual void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) = 0;
   virtual void activate(Activation activation, const float* x, float* y, int64_t count) = 0;
-  // `saved` is the input for gelu and the output for the others.
+  // `saved` is the input for both gelus and the output for the others.
   virtual void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
                                  int64_t count) = 0;
   // y = dropout(x) + residual, which is optional. Rows are [pixels, channels]; i = channel · pixels + pixel.
@@ -147,6 +147,10 @@ class Backend {
 
 // The backend on which tensors are made and ops run. A process has one at a time; `launch` sets it.
 Backend& backend();
+
+// Makes `chosen` the backend for the rest of the process. It is never destroyed, so any tensor may outlive
+// `launch`.
+void install_backend(std::unique_ptr<Backend> chosen);
 
 // Makes `chosen` the process's backend for as long as the scope lives. Tensors may not outlive their backend.
 class BackendScope {

@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include <ringlet/core/hash.hpp>
 #include <ringlet/core/options.hpp>
 
 namespace ringlet {
@@ -19,8 +20,8 @@ struct Gemm {
   const float* b = nullptr;  // [k, n], or [n, k] if transposed
   bool transpose_b = false;
   float* c = nullptr;
-  const float* bias = nullptr;  // [n], optional
-  Activation activation = Activation::none;
+  const float* bias = nullptr;               // [n], optional
+  Activation activation = Activation::none;  // any but the exact gelu
   const float* addend = nullptr;  // [m, n], optional; it may be `c` itself when there is no activation
 };
 
@@ -90,12 +91,19 @@ struct LayerNormArgs {
   float* inverse_deviation = nullptr;  // [rows]; likewise
 };
 
-// Element i of row r is kept, and multiplied by `scale`, if draw(draw(keys[r], salt), i) >= threshold.
+// Element i of row r is kept, and multiplied by `scale`, if draw(key_of(r), i) >= threshold.
 struct DropoutMask {
   const uint32_t* keys = nullptr;  // null: no dropout
   uint32_t salt = 0;
   uint32_t threshold = 0;
   float scale = 1;
+  uint32_t rows_per_key = 1;  // as where a sample is several tokens
+
+  RINGLET_HOST_DEVICE uint32_t key_of(int64_t row) const {
+    if (rows_per_key == 1) return draw(keys[row], salt);
+    const auto index = static_cast<uint32_t>(row);
+    return draw(draw(keys[index / rows_per_key], salt), index % rows_per_key);
+  }
 };
 
 // Causal attention over sequences that lie end to end, with scores scaled by 1 / sqrt(head_size).
@@ -147,6 +155,7 @@ struct Update {
 struct SgdUpdate : Update {
   float momentum = 0;
   float* velocity = nullptr;  // starts as zeros; null without momentum
+  bool nesterov = false;
 };
 
 struct AdamUpdate : Update {

@@ -1,13 +1,13 @@
 // The differentiable operations. Each is defined in ops/, beside its backward pass. All accept zero rows.
 //
-// A loss is the sum over this rank's rows divided by `global_count`, so the ranks' losses and gradients add
-// up to those of the whole batch. Left out, the count is this rank's own.
+// A loss is the mean over this rank's rows, as in PyTorch. Given a `global_count`, it is their sum over that.
 #pragma once
 
 #include <cstdint>
 #include <optional>
 #include <vector>
 
+#include <ringlet/core/global_count.hpp>
 #include <ringlet/core/options.hpp>
 #include <ringlet/core/tensor.hpp>
 
@@ -16,8 +16,8 @@ namespace ringlet {
 class ProcessGroup;
 
 // ---- Elementwise, on tensors of one shape
-Tensor operator+(const Tensor& a, const Tensor& b);
-Tensor operator-(const Tensor& a, const Tensor& b);
+Tensor operator+(const Tensor& left, const Tensor& right);
+Tensor operator-(const Tensor& left, const Tensor& right);
 Tensor operator*(const Tensor& a, const Tensor& b);
 Tensor operator/(const Tensor& a, const Tensor& b);
 // x · scale + shift
@@ -30,10 +30,12 @@ inline Tensor operator-(const Tensor& x) { return affine(x, -1, 0); }
 inline Tensor operator*(const Tensor& x, float number) { return affine(x, number, 0); }
 inline Tensor operator*(float number, const Tensor& x) { return x * number; }
 inline Tensor operator/(const Tensor& x, float number) { return x * (1 / number); }
+Tensor operator/(const Tensor& x, GlobalCount count);
 
 Tensor activate(const Tensor& x, Activation activation);
 inline Tensor relu(const Tensor& x) { return activate(x, Activation::relu); }
 inline Tensor gelu(const Tensor& x) { return activate(x, Activation::gelu); }
+inline Tensor gelu_tanh(const Tensor& x) { return activate(x, Activation::gelu_tanh); }
 inline Tensor sigmoid(const Tensor& x) { return activate(x, Activation::sigmoid); }
 
 // ---- Reductions over all elements
@@ -88,11 +90,8 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
 Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon = 1e-5F);
 
 // ---- Dropout
-// Names the rows of the current batch: one i32 key for each. A row's masks follow from its key and from how
-// many masks were drawn since this call, so they do not depend on the rank that holds the row. Loaders call
-// it. Rows without keys get theirs from `default_random`.
-void set_row_keys(const Tensor& keys);
-// dropout(x) + residual
+// dropout(x) + residual. The mask follows from the samples of the BatchScope, or else from `default_random`
+// and the rank.
 Tensor dropout(const Tensor& x, float probability, const Tensor& residual = {});
 
 // ---- Sequences
@@ -112,13 +111,14 @@ Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads
                         float dropout_probability = 0);
 
 // ---- Losses and scores. Targets are i32 classes, one for each row.
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::optional<int64_t> global_count = {});
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets,
+                     std::optional<GlobalCount> global_count = {}, float label_smoothing = 0);
 // cross_entropy(linear(x, weight), targets), computed a slice of rows at a time so that the logits never
 // exist all at once.
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
-                            std::optional<int64_t> global_count = {});
+                            std::optional<GlobalCount> global_count = {});
 // The mean over all elements; `global_count` counts rows.
-Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<int64_t> global_count = {});
+Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<GlobalCount> global_count = {});
 // [2]: how many rows have their target first, and among the first five.
 Tensor count_hits(const Tensor& logits, const Tensor& targets);
 

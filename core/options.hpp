@@ -3,8 +3,8 @@
 
 namespace ringlet {
 
-// `gelu` is the tanh approximation, as in GPT-2.
-enum class Activation { none, relu, gelu, sigmoid };
+// `gelu` is exact, as PyTorch's default is. `gelu_tanh` is the approximation that GPT-2 uses.
+enum class Activation { none, relu, gelu, gelu_tanh, sigmoid };
 
 enum class Device { cpu, cuda, sim };
 

@@ -82,14 +82,15 @@ std::shared_ptr<ProcessGroup> ProcessGroup::subgroup(const std::vector<int>& ran
 }
 
 void ProcessGroup::submit(const Collective& collective) {
+  const auto& [kind, input, output, op, root] = collective;
+  if (output.defined()) output.note_write();
   if (size_ == 1) {
-    const auto& [kind, input, output, op, root] = collective;
-    if (!output.is(input)) output.copy_from(input.view(0, output.shape()));
+    if (!output.is(input)) output.copy_from(input.detach().view(0, output.shape()));
     return;
   }
   constexpr const char* kNames[] = {"all_reduce", "reduce",         "broadcast",
                                     "all_gather", "reduce_scatter", "barrier"};
-  const Span span(kNames[static_cast<int>(collective.kind)], Phase::communication, capturable());
+  const Span span(kNames[static_cast<int>(kind)], Phase::communication, capturable());
   in_flight_.push_back(collective);
   start(collective);
 }

@@ -69,9 +69,8 @@ Span::~Span() {
   }
 }
 
-int64_t& operations_per_row() {
-  static int64_t count = 0;
-  return count;
+void Span::count(int64_t operations_per_row) const {
+  if (index_ >= 0) profiler->pending_[index_].interval.operations_per_row = operations_per_row;
 }
 
 }  // namespace ringlet

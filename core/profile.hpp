@@ -20,6 +20,7 @@ class Profiler {
     bool on_communication_stream;
     double start, seconds;  // since the profiler was made
     double own_seconds;     // less the intervals inside it
+    int64_t operations_per_row;
   };
 
   Profiler();
@@ -55,11 +56,11 @@ class Span {
   Span(const Span&) = delete;
   Span& operator=(const Span&) = delete;
 
+  // A forward op's multiply-adds, ReLU elements and Linear biases, for one row of a batch.
+  void count(int64_t operations_per_row) const;
+
  private:
   int index_ = -1;
 };
-
-// A running count of the forward ops' multiply-adds, ReLU elements and Linear biases, for one row of a batch.
-int64_t& operations_per_row();
 
 }  // namespace ringlet

@@ -3,8 +3,14 @@
 #include <cmath>
 #include <numbers>
 #include <numeric>
+#include <utility>
 
 namespace ringlet {
+namespace {
+
+int this_rank = 0;
+
+}  // namespace
 
 Random::Random(std::initializer_list<uint64_t> key) {
   for (const uint64_t part : key) {
@@ -15,7 +21,8 @@ Random::Random(std::initializer_list<uint64_t> key) {
 
 // SplitMix64: a counter, scrambled.
 uint64_t Random::bits() {
-  uint64_t x = counter_ += 0x9e3779b97f4a7c15U;
+  counter_ += 0x9e3779b97f4a7c15U;
+  uint64_t x = counter_ ^ (lane_ * 0xd1342543de82ef95U);
   x = (x ^ (x >> 30)) * 0xbf58476d1ce4e5b9U;
   x = (x ^ (x >> 27)) * 0x94d049bb133111ebU;
   return x ^ (x >> 31);
@@ -58,9 +65,25 @@ Tensor Random::normal_tensor(const Shape& shape, double deviation) {
   return tensor;
 }
 
+uint64_t Random::set_lane(uint64_t lane) { return std::exchange(lane_, lane); }
+
 Random& default_random() {
   static Random random({0});
   return random;
+}
+
+// The key has four parts, since shorter ones name an epoch's order and its samples.
+StepRandomness::StepRandomness(uint64_t seed, int64_t step)
+    : outer_(std::exchange(default_random(), Random({seed, static_cast<uint64_t>(step),
+                                                     static_cast<uint64_t>(this_rank), 0}))) {}
+
+StepRandomness::~StepRandomness() { default_random() = outer_; }
+
+int noise_rank() { return this_rank; }
+
+void set_noise_rank(int rank) {
+  this_rank = rank;
+  default_random().set_lane(rank);
 }
 
 }  // namespace ringlet

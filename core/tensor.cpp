@@ -1,7 +1,9 @@
 #include <ringlet/core/tensor.hpp>
 
+#include <algorithm>
 #include <type_traits>
 
+#include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/tensor_state.hpp>
@@ -38,14 +40,9 @@ const char* name_of(DType dtype) {
   return kNames[static_cast<int>(dtype)];
 }
 
-Tensor::Tensor(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype)
-    : state_(std::make_shared<TensorState>(std::move(memory), shape, dtype)) {}
-
 Tensor Tensor::empty(const Shape& shape, DType dtype) {
-  Backend* owner = &backend();
-  auto* memory =
-      static_cast<std::byte*>(owner->allocate(static_cast<size_t>(shape.count()) * size_of(dtype)));
-  return {{memory, [owner](std::byte* released) { owner->release(released); }}, shape, dtype};
+  auto storage = std::make_shared<Storage>(static_cast<size_t>(shape.count()) * size_of(dtype));
+  return Tensor(std::make_shared<TensorState>(std::move(storage), 0, shape, dtype, Share()));
 }
 
 Tensor Tensor::full(const Shape& shape, float value) {
@@ -68,7 +65,17 @@ TensorState& Tensor::state() const {
 
 const Shape& Tensor::shape() const { return state().shape; }
 DType Tensor::dtype() const { return state().dtype; }
-void* Tensor::raw_data() const { return defined() ? state_->memory.get() : nullptr; }
+
+void* Tensor::raw_data() const {
+  if (!defined()) return nullptr;
+  require_unchanged(*state_);
+  return state_->storage->data() + state_->offset;
+}
+
+void Tensor::note_write() const {
+  state().storage->written_at = tick();
+  state_->storage->bounds.reset();
+}
 
 template <class T>
 T* Tensor::data() const {
@@ -94,10 +101,16 @@ float Tensor::item() const {
 template <class T>
 void Tensor::assign(const std::vector<T>& values) const {
   if (std::ssize(values) != count()) fail("{} values do not fill shape {}", values.size(), shape().str());
+  note_write();
   if (shape().is_permuted()) {
     backend().upload(data<T>(), transposed(values, size(0), size(1), size(2) * size(3)).data(), bytes());
   } else if (!values.empty()) {
     backend().upload(data<T>(), values.data(), bytes());
+  }
+  if constexpr (std::is_same_v<T, int32_t>) {
+    if (values.empty() || !fills_its_storage(*this)) return;
+    const auto [least, most] = std::ranges::minmax(values);
+    state_->storage->bounds = {least, most};
   }
 }
 
@@ -106,21 +119,40 @@ void Tensor::copy_from(const Tensor& source) const {
     fail("copy_from: {} {} does not fit {} {}", name_of(source.dtype()), source.shape().str(),
          name_of(dtype()), shape().str());
   }
-  if (count() > 0 && raw_data() != source.raw_data()) backend().copy(raw_data(), source.raw_data(), bytes());
+  const void* const from = source.raw_data();
+  note_write();
+  if (count() > 0 && raw_data() != from) backend().copy(raw_data(), from, bytes());
+  if (fills_its_storage(*this) && fills_its_storage(source)) {
+    state_->storage->bounds = source.state_->storage->bounds;
+  }
 }
 
-Tensor Tensor::detach() const { return {state().memory, shape(), dtype()}; }
+Tensor Tensor::detach() const {
+  const TensorState& own = state();
+  return Tensor(std::make_shared<TensorState>(own.storage, own.offset, own.shape, own.dtype, own.share));
+}
 
 Tensor Tensor::view(int64_t offset, const Shape& shape) const {
   if (offset < 0 || offset > count() - shape.count()) {
     fail("view: {} from element {} does not fit in {}", shape.str(), offset, this->shape().str());
   }
-  return {{state_->memory, state_->memory.get() + offset * size_of(dtype())}, shape, dtype()};
+  Tensor part = detach();
+  part.state_->offset += offset * size_of(dtype());
+  part.state_->shape = shape;
+  if (!requires_grad()) return part;
+  record("view", part, {*this}, [whole = *this, offset](const Tensor& dpart) {
+    add_gradient(whole, [&](const Tensor& dwhole) {
+      backend().fill(dwhole.data(), dwhole.count(), 0);
+      dwhole.view(offset, dpart.shape()).copy_from(dpart);
+    });
+  });
+  return part;
 }
 
 Tensor Tensor::clone() const {
   Tensor copy = empty(shape(), dtype());
   copy.copy_from(*this);
+  record("clone", copy, {*this}, [source = *this](const Tensor& dcopy) { add_gradient(source, dcopy); });
   return copy;
 }
 

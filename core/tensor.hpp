@@ -6,6 +6,7 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <utility>
 #include <vector>
 
 #include <ringlet/core/shape.hpp>
@@ -45,19 +46,23 @@ class Tensor {
   template <class T = float>
   T* data() const;
   void* raw_data() const;
+  // Call this when a kernel of your own changes an existing tensor, so that a backward pass which needs the
+  // old values can refuse. All of Ringlet's own writes do.
+  void note_write() const;
 
   // These two wait for the device.
   template <class T = float>
   std::vector<T> values() const;
   float item() const;
 
+  // These two write in place, outside the autograd graph.
   template <class T = float>
   void assign(const std::vector<T>& values) const;
   void copy_from(const Tensor& source) const;
 
   // The same memory, outside the autograd graph.
   Tensor detach() const;
-  // Part of the same memory, from element `offset` on in memory order, outside the autograd graph.
+  // Part of the same memory, from element `offset` on in memory order. Gradients flow through both of these.
   Tensor view(int64_t offset, const Shape& shape) const;
   Tensor clone() const;
 
@@ -75,7 +80,7 @@ class Tensor {
   TensorState& state() const;
 
  private:
-  Tensor(std::shared_ptr<std::byte> memory, const Shape& shape, DType dtype);
+  explicit Tensor(std::shared_ptr<TensorState> state) : state_(std::move(state)) {}
 
   std::shared_ptr<TensorState> state_;
 };

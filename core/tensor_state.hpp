@@ -5,22 +5,29 @@
 #include <memory>
 #include <vector>
 
+#include <ringlet/core/batch_scope.hpp>
+#include <ringlet/core/storage.hpp>
 #include <ringlet/core/tensor.hpp>
 
 namespace ringlet {
 
+class FlatBuffers;
+
 // How a tensor was computed.
 struct Node {
   const char* op;
-  uint64_t sequence;                            // later nodes have larger numbers
-  std::vector<Tensor> inputs;                   // those that need a gradient
+  uint64_t recorded_at;                         // a tick
   std::function<void(const Tensor&)> backward;  // empty once it has run
+  std::vector<Tensor> inputs;                   // those that need a gradient
+  std::vector<const TensorState*> constants;    // the others, which get none even if they thaw meanwhile
+  int ranks = 0;                                // of the widest observer behind it; 0 without one
+  bool is_part = false;                         // of a sum over the job (see share.hpp)
 };
 
 // Follows the backward passes that reach its parameters. This hook is all that data parallelism needs.
 class GradientObserver {
  public:
-  GradientObserver();
+  explicit GradientObserver(int rank_count) : ranks(rank_count) {}
   virtual ~GradientObserver() = default;
 
   // Each parameter's `pending_uses` says by now whether this pass will reach it.
@@ -29,28 +36,39 @@ class GradientObserver {
   virtual void gradient_ready() = 0;
   virtual void backward_ends() = 0;
 
+  const int ranks;  // whose gradients it adds up
   // Observers are told in the order in which they were made, which is the same on every rank.
-  const uint64_t sequence;
+  const uint64_t made_at = tick();
 };
 
 struct TensorState {
-  TensorState(std::shared_ptr<std::byte> data, const Shape& sizes, DType type)
-      : memory(std::move(data)), shape(sizes), dtype(type) {}
+  TensorState(std::shared_ptr<Storage> memory, size_t start, const Shape& sizes, DType type, Share of_batch)
+      : storage(std::move(memory)), offset(start), shape(sizes), dtype(type), share(of_batch) {}
   ~TensorState();
 
-  std::shared_ptr<std::byte> memory;  // points at the first element, and shares in the whole allocation
+  std::shared_ptr<Storage> storage;
+  size_t offset;  // in bytes
   Shape shape;
   DType dtype;
+  Share share;  // of the batch that it was computed from
 
   bool requires_grad = false;
   std::unique_ptr<Node> node;  // null for a leaf
   Tensor grad;
   bool has_grad = false;  // false: `grad` holds nothing yet, so the first contribution overwrites it
-  bool is_seed = false;   // the 1 that starts a backward pass, by which nothing need be multiplied
+  bool is_one = false;    // the 1 that starts a backward pass, by which nothing need be multiplied
   int pending_uses = 0;   // during a backward pass: the nodes that have yet to contribute
-  bool packed = false;    // `memory` and `grad` are slices of flat buffers
-  Tensor grad_header;     // of a flat buffer's first parameter: the room before its gradient
+
+  std::shared_ptr<const FlatBuffers> home;  // where a parameter and its gradient lie, if anywhere
+  int64_t place = 0;                        // in `home`
   GradientObserver* observer = nullptr;
 };
+
+inline bool fills_its_storage(const Tensor& tensor) {
+  return tensor.bytes() == tensor.state().storage->bytes();
+}
+
+// Throws if a backward closure is running, and `tensor` was written after the closure was recorded.
+void require_unchanged(const TensorState& tensor);
 
 }  // namespace ringlet

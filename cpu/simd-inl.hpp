@@ -118,19 +118,20 @@ HWY_INLINE Vec sigmoid(Vec x) {
   return splat(1.0F) / denominator;
 }
 
-// gelu(x) = x/2 · (1 + tanh(u)) = x · sigmoid(2u), where 2u = x · (kGeluLinear + kGeluCubic · x²).
+// gelu_tanh(x) = x/2 · (1 + tanh(u)) = x · sigmoid(2u), where 2u = x · (kGeluLinear + kGeluCubic · x²).
 inline constexpr float kGeluLinear = 1.5957691216F;  // 2 · sqrt(2 / π)
 inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
 
 HWY_INLINE Vec gelu_gate(Vec x) {
   return sigmoid(x * hn::MulAdd(x * x, splat(kGeluCubic), splat(kGeluLinear)));
 }
-HWY_INLINE Vec gelu(Vec x) { return x * gelu_gate(x); }
+HWY_INLINE Vec gelu_tanh(Vec x) { return x * gelu_gate(x); }
 
+// Those that a product can fuse, which is all but the exact gelu.
 HWY_INLINE Vec activated(Activation activation, Vec x) {
   if (activation == Activation::none) return x;
   if (activation == Activation::relu) return relu(x);
-  return activation == Activation::gelu ? gelu(x) : sigmoid(x);
+  return activation == Activation::gelu_tanh ? gelu_tanh(x) : sigmoid(x);
 }
 
 }  // namespace ringlet::cpu::HWY_NAMESPACE

@@ -8,8 +8,8 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
+#include <ringlet/core/tensor_state.hpp>
 #include <ringlet/data/prefetcher.hpp>
 
 namespace ringlet {
@@ -48,8 +48,17 @@ void check(const Dataset& data, const Augmentation& augmentation) {
   if (augmentation.shift < 0) fail("Loader: the shift {} is negative", augmentation.shift);
 }
 
-Tensor first_rows(const Tensor& tensor, int64_t rows) {
-  return rows == tensor.size(0) ? tensor : tensor.view(0, tensor.shape().with(0, rows));
+// Replaces `memory` if anyone else still sees it, and says whether it did.
+bool renew_if_held(Tensor& memory) {
+  if (memory.state().storage.use_count() == 1) return false;
+  memory = Tensor::empty(memory.shape(), memory.dtype());
+  return true;
+}
+
+Tensor first_rows(const Tensor& memory, int64_t rows, Share share) {
+  Tensor part = memory.view(0, memory.shape().with(0, rows));
+  part.state().share = share;
+  return part;
 }
 
 }  // namespace
@@ -57,7 +66,9 @@ Tensor first_rows(const Tensor& tensor, int64_t rows) {
 struct Loader::State {
   State(Dataset dataset, const ProcessGroup& group, const LoaderOptions& options)
       : data(std::move(dataset)),
-        sampler(data.size(), group, {options.batch_size, options.grad_accum, options.shuffle, options.seed}) {
+        sampler(data.size(), group,
+                {options.batch_size, options.grad_accum, options.shuffle, options.seed, options.last_step,
+                 options.global_batch}) {
     check(data, options.augmentation);
     const ImageSize& size = data.preprocessing.size;
     const int64_t rows = std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
@@ -65,11 +76,12 @@ struct Loader::State {
     targets = Tensor::empty({rows}, DType::i32);
     keys = Tensor::empty({rows}, DType::i32);
 
-    gather = {.sample_size = size.bytes(),
-              .channels = size.channels,
-              .inputs = inputs.data(),
-              .targets = targets.data<int32_t>(),
-              .keys = static_cast<uint32_t*>(keys.raw_data())};
+    if (!data.samples.empty()) {
+      const auto [least, most] = std::ranges::minmax(data.samples, {}, &Sample::label);
+      labels = {least.label, most.label};
+    }
+
+    gather = {.sample_size = size.bytes(), .channels = size.channels};
     for (int channel = 0; channel < size.channels; ++channel) {
       gather.scale[channel] = 1 / (255 * data.preprocessing.deviation[channel]);
       gather.shift[channel] = -data.preprocessing.mean[channel] / data.preprocessing.deviation[channel];
@@ -122,15 +134,17 @@ struct Loader::State {
   HostBatch host;
   DeviceCopy device_pixels, device_picks;
   Tensor inputs, targets, keys;
+  Storage::Bounds labels = {};
   GatherBatch gather;
   Batch batch;
+  std::optional<BatchScope> scope;
   std::optional<Prefetcher> prefetcher;  // last, so that its threads end first
 };
 
 Loader::Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options)
     : state_(std::make_unique<State>(std::move(data), group, options)) {}
 
-Loader::~Loader() { set_row_keys({}); }
+Loader::~Loader() = default;
 
 void Loader::seek(int64_t epoch, int64_t position) {
   if (state_->prefetcher) state_->prefetcher->clear();
@@ -140,19 +154,34 @@ void Loader::seek(int64_t epoch, int64_t position) {
 const Batch* Loader::next() {
   const Span span("load_batch", Phase::data);
   State& state = *state_;
+  state.scope.reset();
   if (!(state.prefetcher ? state.take_prefetched() : state.draw())) return nullptr;
+  state.batch = {};
+  BatchPlace place = state.host.place;
+  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys}) {
+    if (renew_if_held(*memory)) place.full = false;
+  }
+
   const int64_t rows = std::ssize(state.host.picks);
   state.gather.rows = rows;
   state.gather.picks = state.device_picks.of(state.host.picks.data(), rows);
+  state.gather.inputs = state.inputs.data();
+  state.gather.targets = state.targets.data<int32_t>();
+  state.gather.keys = static_cast<uint32_t*>(state.keys.raw_data());
   backend().gather_batch(state.gather);
-  set_row_keys(first_rows(state.keys, rows));
-  state.batch = {state.host.place, first_rows(state.inputs, rows), first_rows(state.targets, rows)};
+  state.targets.state().storage->bounds = state.labels;
+
+  state.scope.emplace(place.share, first_rows(state.keys, rows, place.share));
+  state.batch = {place, first_rows(state.inputs, rows, place.share),
+                 first_rows(state.targets, rows, place.share)};
   return &state.batch;
 }
 
 Loader::Epoch Loader::epoch(int64_t number) {
   seek(number);
-  return {this, next()};
+  return Epoch(*this);
 }
+
+Loader::Epoch::~Epoch() { loader_.state_->scope.reset(); }
 
 }  // namespace ringlet

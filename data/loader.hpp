@@ -18,6 +18,8 @@ struct LoaderOptions {
   uint64_t seed = 0;
   Augmentation augmentation;
   int workers = 1;  // threads that prepare images ahead of their use, where that takes work
+  LastStep last_step = LastStep::keep;
+  int64_t global_batch = 0;  // as in SamplerOptions
 };
 
 // Near the end of an epoch a rank's batch may have fewer rows, or none.
@@ -26,7 +28,8 @@ struct Batch : BatchPlace {
   Tensor targets;  // [rows] of i32
 };
 
-// Every batch lies in the same memory, so that a graph can replay a step. To keep one, clone its tensors.
+// A batch lies where the one before it did, so that a graph can replay a step. But memory that a tensor or a
+// pending backward pass still holds is never overwritten.
 class Loader {
  public:
   Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options = {});
@@ -36,19 +39,31 @@ class Loader {
 
   // The next batch starts a step at `position` in `epoch`.
   void seek(int64_t epoch, int64_t position = 0);
-  // Null at the end of the epoch. Every rank gets the same number of batches.
+  // Null at the end of the epoch. Every rank gets the same number of batches. To keep one, copy the Batch.
   const Batch* next();
 
   // For `for (const Batch& batch : loader.epoch(n))`.
-  struct Epoch {
-    Loader* loader;
-    const Batch* batch;
+  class Epoch {
+   public:
+    struct Iterator {
+      Loader* loader;
+      const Batch* batch;
 
-    Epoch begin() const { return *this; }
+      bool operator==(std::default_sentinel_t /*end*/) const { return batch == nullptr; }
+      const Batch& operator*() const { return *batch; }
+      void operator++() { batch = loader->next(); }
+    };
+
+    explicit Epoch(Loader& loader) : loader_(loader) {}
+    ~Epoch();  // ends the last batch's scope, also after a `break`
+    Epoch(const Epoch&) = delete;
+    Epoch& operator=(const Epoch&) = delete;
+
+    Iterator begin() const { return {&loader_, loader_.next()}; }
     static std::default_sentinel_t end() { return {}; }
-    bool operator==(std::default_sentinel_t /*end*/) const { return batch == nullptr; }
-    const Batch& operator*() const { return *batch; }
-    void operator++() { batch = loader->next(); }
+
+   private:
+    Loader& loader_;
   };
   Epoch epoch(int64_t number);
 

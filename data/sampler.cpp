@@ -9,6 +9,20 @@
 #include <ringlet/core/random.hpp>
 
 namespace ringlet {
+namespace {
+
+// How many of `left` samples the next step or batch takes, if it has room for `room`.
+int64_t portion(int64_t left, int64_t room, LastStep last_step) {
+  if (left <= room) return left;
+  return last_step == LastStep::even && 2 * (left - room) < room ? (left + 1) / 2 : room;
+}
+
+}  // namespace
+
+int64_t SamplerOptions::steps_per_epoch(int64_t samples, int ranks) const {
+  const int64_t size = step_size(ranks);
+  return (samples + (last_step == LastStep::drop ? 0 : size - 1)) / size;
+}
 
 Sampler::Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerOptions& options)
     : sample_count_(sample_count), rank_(group.rank()), ranks_(group.size()), options_(options) {
@@ -20,6 +34,13 @@ Sampler::Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerO
       options.batch_size > kMost / options.grad_accum / ranks_) {
     fail<InputError>("{} ranks × batch size {} × {} accumulated batches must be between 1 and {}", ranks_,
                      options.batch_size, options.grad_accum, kMost);
+  }
+  if (options.global_batch < 0 || options.global_batch > kMost) {
+    fail<InputError>("a global batch has between 1 and {} samples, not {}", kMost, options.global_batch);
+  }
+  if (options.last_step == LastStep::drop && sample_count > 0 && sample_count < options.step_size(ranks_)) {
+    fail<InputError>("{} samples do not fill a step of {}, so dropping the last step would leave none",
+                     sample_count, options.step_size(ranks_));
   }
 }
 
@@ -37,22 +58,28 @@ void Sampler::seek(int64_t epoch, int64_t position) {
 
 std::optional<Sampler::Draw> Sampler::next() {
   if (position_ >= std::ssize(order_)) return std::nullopt;
-  const int64_t global_batch = ranks_ * options_.batch_size;
-  const int64_t step_end = std::min(step_start_ + global_batch * options_.grad_accum, sample_count_);
-  const int64_t batch_end = std::min(position_ + global_batch, step_end);
+  const int64_t step_room = options_.step_size(ranks_);
+  const int64_t batch_room = std::min(ranks_ * options_.batch_size, step_room);
+  const int64_t step_size = portion(sample_count_ - step_start_, step_room, options_.last_step);
+  const int64_t batch_end =
+      position_ + portion(step_start_ + step_size - position_, batch_room, options_.last_step);
+  // Samples that are dropped count as done.
+  const bool drops_rest = options_.last_step == LastStep::drop && sample_count_ - step_start_ < 2 * step_room;
+  const int64_t step_end = drops_rest ? sample_count_ : step_start_ + step_size;
 
-  Draw dealt{.place = {.global_count = step_end - step_start_,
+  Draw dealt{.place = {.global_count = step_size,
                        .step_end = step_end,
-                       .ends_step = batch_end == step_end,
-                       .full = batch_end - position_ == global_batch},
-             .step_samples = std::span(order_).subspan(step_start_, step_end - step_start_)};
+                       .ends_step = batch_end == step_start_ + step_size,
+                       .full = step_size == step_room && batch_end - position_ == batch_room},
+             .step_samples = std::span(order_).subspan(step_start_, step_size)};
   dealt.samples.reserve((batch_end - position_) / ranks_ + 1);
   for (int64_t entry = position_ + rank_; entry < batch_end; entry += ranks_) {
     dealt.samples.push_back(order_[entry]);
   }
+  dealt.place.share = {static_cast<float>(dealt.samples.size()) / static_cast<float>(step_size), ranks_};
 
   position_ = batch_end;
-  if (dealt.place.ends_step) step_start_ = step_end;
+  if (dealt.place.ends_step) step_start_ = position_ = step_end;
   return dealt;
 }
 

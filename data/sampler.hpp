@@ -1,8 +1,8 @@
 // Deals an epoch's samples to steps and ranks.
 //
 // An epoch is one permutation, from (seed, epoch). A step takes its next ranks × batch × accumulation
-// entries, and rank r takes entries r, r + ranks, and so on. Nothing is padded or dropped, so a rank may get
-// no sample at all.
+// entries, and rank r takes entries r, r + ranks, and so on. Nothing is padded, so a rank may get no
+// sample at all.
 #pragma once
 
 #include <cstdint>
@@ -10,23 +10,41 @@
 #include <span>
 #include <vector>
 
+#include <ringlet/core/batch_scope.hpp>
+#include <ringlet/core/global_count.hpp>
 #include <ringlet/core/process_group.hpp>
 
 namespace ringlet {
+
+// What becomes of the samples that do not fill an epoch's last step.
+enum class LastStep {
+  keep,  // they make a smaller step
+  even,  // if that would be under half full, the last two steps share evenly: BatchNorm needs a real batch
+  drop,
+};
 
 struct SamplerOptions {
   int64_t batch_size = 32;  // per rank
   int grad_accum = 1;       // batches to a step
   bool shuffle = true;
   uint64_t seed = 0;
+  LastStep last_step = LastStep::keep;
+  // The samples of a step, which the ranks need not divide. With 0 it is ranks × batch size × accumulation.
+  int64_t global_batch = 0;
+
+  int64_t step_size(int ranks) const {
+    return global_batch > 0 ? global_batch : ranks * batch_size * grad_accum;
+  }
+  int64_t steps_per_epoch(int64_t samples, int ranks) const;
 };
 
-// Where a batch stands in its epoch. It is the same on every rank.
+// Where a batch stands in its epoch.
 struct BatchPlace {
-  int64_t global_count = 0;  // what the loss is divided by: the samples of the whole step, on all ranks
+  GlobalCount global_count;  // the samples of the whole step, on all ranks
   int64_t step_end = 0;      // the epoch's position once the step is done
   bool ends_step = true;
-  bool full = false;  // every rank has `batch_size` samples
+  bool full = false;  // it has the usual size on every rank, and lies where the batch before it did
+  Share share;        // of the step's samples that it holds
 };
 
 class Sampler {

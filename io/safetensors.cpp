@@ -131,7 +131,7 @@ void write_elements(AtomicFile& file, const Tensor& tensor) {
   const int64_t slice = slices.with(0, 1).count(), step = std::max<int64_t>(1, kPiece / slice);
   for (int64_t first = 0; first < slices[0]; first += step) {
     const Shape piece = slices.with(0, std::min(step, slices[0] - first));
-    write_span(file, tensor.view(first * slice, piece).values<T>().data(), piece.count());
+    write_span(file, tensor.detach().view(first * slice, piece).values<T>().data(), piece.count());
   }
 }
 

@@ -89,6 +89,7 @@ void StoredTensor::copy_to(const Tensor& tensor) const {
     case DType::f32:
       // The largest tensors need no conversion, and so no second copy.
       if (type != StoredType::f32 || tensor.shape().is_permuted()) return tensor.assign(floats());
+      tensor.note_write();
       return backend().upload(tensor.data(), read().data(), tensor.bytes());
     case DType::i32:
       return tensor.assign(converted<int32_t>(*this));

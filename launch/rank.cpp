@@ -10,6 +10,7 @@
 #include <ringlet/comm/shm/shared_memory.hpp>
 #include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
 #include <ringlet/core/version.hpp>
 #include <ringlet/launch/device_choice.hpp>
 #include <ringlet/launch/layout.hpp>
@@ -68,21 +69,21 @@ class RankWorld final : public World {
     // Slurm can hide all GPUs but one from each task, and then calls each of them 0.
     const bool own_gpu = placement.launcher == Launcher::slurm && choice.gpus == 1;
     if (!own_gpu) require_gpus(choice, layout.gpu_rivals(), options_);
-    backend_ = open_device(choice.device, choice.gpus > 0 ? layout.gpu(choice.gpus) : 0, options_);
-    scope_.emplace(*backend_);
+    install_backend(open_device(choice.device, choice.gpus > 0 ? layout.gpu(choice.gpus) : 0, options_));
+    set_noise_rank(placement.rank);
     group_ = open_group(layout);
   }
 
   void close() {
-    backend_->compute_stream().synchronize();
-    backend_->communication_stream().synchronize();
+    backend().compute_stream().synchronize();
+    backend().communication_stream().synchronize();
     team_.end();
   }
 
   ProcessGroup& group() override { return *group_; }
   int local_rank() const override { return local_rank_; }
   int local_size() const override { return local_size_; }
-  Device device() const override { return backend_->device(); }
+  Device device() const override { return backend().device(); }
   int threads() const override { return *options_.threads; }
 
   std::vector<std::string> all_gather(const std::string& bytes) override { return team_.all_gather(bytes); }
@@ -126,8 +127,6 @@ class RankWorld final : public World {
   LaunchOptions& options_;
   BoardEntry* entry_;
   int local_rank_ = 0, local_size_ = 1;
-  std::unique_ptr<Backend> backend_;
-  std::optional<BackendScope> scope_;
   std::shared_ptr<ProcessGroup> group_;
 };
 

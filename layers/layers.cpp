@@ -8,9 +8,21 @@
 namespace ringlet {
 namespace {
 
+// A layer starts the same on every rank, also where no DataParallel will copy it, as in a fixed teacher.
+template <class Draw>
+Tensor drawn_alike_on_all_ranks(const Draw& draw) {
+  Random random = default_random();
+  const uint64_t lane = random.set_lane(0);
+  Tensor weights = draw(random);
+  random.set_lane(lane);
+  default_random() = random;
+  return weights;
+}
+
 Tensor first_weights(const Shape& shape, int64_t fan_in) {
   const double bound = 1 / std::sqrt(static_cast<double>(fan_in));
-  return default_random().uniform_tensor(shape, -bound, bound);
+  return drawn_alike_on_all_ranks(
+      [&](Random& random) { return random.uniform_tensor(shape, -bound, bound); });
 }
 
 }  // namespace
@@ -52,8 +64,10 @@ LayerNorm::LayerNorm(int64_t width, float variance_epsilon)
       bias(add_parameter("bias", Tensor::zeros({width}))),
       epsilon(variance_epsilon) {}
 
-Embedding::Embedding(int64_t entries, int64_t width)
-    : weight(add_parameter("weight", default_random().normal_tensor({entries, width}))) {}
+Embedding::Embedding(int64_t entries, int64_t width) {
+  const auto draw = [&](Random& random) { return random.normal_tensor({entries, width}); };
+  weight = add_parameter("weight", drawn_alike_on_all_ranks(draw));
+}
 
 Tensor Sequential::forward(const Tensor& x) {
   Tensor y = x;

@@ -37,6 +37,7 @@ class BatchNorm2d : public Module {
   // activation(normalized + residual)
   Tensor operator()(const Tensor& x, Activation fused = Activation::none, const Tensor& residual = {}) const;
   void synchronize_batch_norm(ProcessGroup* group) override { group_ = group; }
+  bool uses_batch_statistics() const override { return true; }
 
   Tensor weight, bias;
   RunningStatistics running;
@@ -67,7 +68,7 @@ struct Embedding : Module {
 };
 
 struct Dropout : Module {
-  explicit Dropout(float drop_probability) : probability(drop_probability) {}
+  explicit Dropout(float drop_probability = 0.5F) : probability(drop_probability) {}
   Tensor forward(const Tensor& x) override { return (*this)(x); }
   Tensor operator()(const Tensor& x, const Tensor& residual = {}) const {
     return dropout(x, training() ? probability : 0, residual);

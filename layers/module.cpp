@@ -3,22 +3,19 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/flat_buffer.hpp>
+#include <ringlet/core/tensor_state.hpp>
 
 namespace ringlet {
 
 Tensor Module::forward(const Tensor& /*x*/) { fail("this module has no forward pass on a single tensor"); }
 
 std::vector<Tensor> Module::parameters() const {
-  std::vector<Tensor> trainable;
+  std::vector<Tensor> distinct;
   for (const NamedTensor& parameter : named_parameters()) {
     const auto is_tied = [&](const Tensor& other) { return other.is(parameter.tensor); };
-    if (parameter.tensor.requires_grad() && std::ranges::none_of(trainable, is_tied)) {
-      trainable.push_back(parameter.tensor);
-    }
+    if (std::ranges::none_of(distinct, is_tied)) distinct.push_back(parameter.tensor);
   }
-  pack(trainable);
-  return trainable;
+  return distinct;
 }
 
 std::vector<NamedTensor> Module::named_parameters() const {
@@ -52,9 +49,16 @@ void Module::synchronize_batch_norm(ProcessGroup* group) {
   for (const auto& [name, child] : children_) child->synchronize_batch_norm(group);
 }
 
+bool Module::uses_batch_statistics() const {
+  return std::ranges::any_of(children_,
+                             [](const auto& child) { return child.second->uses_batch_statistics(); });
+}
+
 Tensor Module::add_parameter(std::string name, const Tensor& tensor) {
-  parameters_.push_back({std::move(name), tensor.set_requires_grad(true)});
-  return tensor;
+  // As nn.Parameter does, this cuts what was computed from other parameters, such as a clone, from its graph.
+  Tensor leaf = tensor.state().node != nullptr ? tensor.detach() : tensor;
+  parameters_.push_back({std::move(name), leaf.set_requires_grad(true)});
+  return leaf;
 }
 
 Tensor Module::add_buffer(std::string name, const Tensor& tensor) {

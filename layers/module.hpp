@@ -29,9 +29,9 @@ class Module {
   virtual Tensor forward(const Tensor& x);
   Tensor operator()(const Tensor& x) { return forward(x); }
 
-  // The trainable parameters, each once. They are moved into flat buffers, so freeze before asking for them.
+  // Every parameter, frozen or not, once.
   std::vector<Tensor> parameters() const;
-  // Every parameter, frozen or not, under PyTorch's dotted names. A tied one appears under each of its names.
+  // The same under PyTorch's dotted names. A tied one appears under each of its names.
   std::vector<NamedTensor> named_parameters() const;
   // State that is saved but not trained, such as running statistics.
   std::vector<NamedTensor> named_buffers() const;
@@ -44,6 +44,8 @@ class Module {
   bool training() const { return training_; }
   // Makes every BatchNorm inside use the statistics of `group`'s whole batch. Null undoes that.
   virtual void synchronize_batch_norm(ProcessGroup* group);
+  // Whether a sample's result depends on the rest of its batch, as under BatchNorm.
+  virtual bool uses_batch_statistics() const;
 
  protected:
   template <class Child, class... Args>

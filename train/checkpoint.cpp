@@ -36,7 +36,7 @@ void for_each_field(Progress& progress, const Visit& visit) {
 std::vector<NamedTensor> tensors_of(const Module& model, const Optimizer& optimizer) {
   std::vector<NamedTensor> all;
   for (const auto& [name, tensor] : model.state()) all.push_back({"model." + name, tensor});
-  for (const auto& [name, tensor] : optimizer.state()) all.push_back({"optimizer." + name, tensor});
+  for (const auto& [name, tensor] : optimizer.state(model)) all.push_back({"optimizer." + name, tensor});
   std::ranges::sort(all, {}, &NamedTensor::name);
   return all;
 }

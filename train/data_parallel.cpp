@@ -5,6 +5,7 @@
 
 #include <ringlet/comm/reducer.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
 
 namespace ringlet {
 namespace {
@@ -51,9 +52,16 @@ DataParallel::DataParallel(Module& model, ProcessGroup& group, const DataParalle
   }
   if (group.size() > 1) require_same_model(model, group);
   for (const NamedTensor& entry : model.state()) group.broadcast(entry.tensor);
-  reducer_ =
-      std::make_unique<Reducer>(model.parameters(), group, static_cast<size_t>(options.bucket_mb * 0x1p20),
-                                !options.ranks_use_different_parameters);
+  std::vector<Tensor> buffers;
+  for (const auto& [name, buffer] : model.named_buffers()) {
+    const bool travels = options.broadcast_buffers && group.size() > 1 && buffer.dtype() == DType::f32;
+    if (travels) buffers.push_back(buffer);
+  }
+  reducer_ = std::make_unique<Reducer>(model.parameters(), buffers, group,
+                                       static_cast<size_t>(options.bucket_mb * 0x1p20),
+                                       !options.ranks_use_different_parameters);
+  // With equal seeds, the ranks would add the same noise to their different samples.
+  default_random().set_lane(noise_rank());
 }
 
 DataParallel::~DataParallel() = default;

@@ -15,10 +15,13 @@ struct DataParallelOptions {
   // Set this where ranks may use different parameters in one step. Buckets then wait for the end of the
   // backward pass, so that they cannot change places with another collective.
   bool ranks_use_different_parameters = false;
+  // Each sum of gradients also gives every rank the float buffers of rank 0, such as the running statistics
+  // of a plain BatchNorm. So all ranks evaluate the model that rank 0 saves.
+  bool broadcast_buffers = true;
 };
 
 // It copies rank 0's weights and buffers to the others. From then on, each backward pass that reaches the
-// model leaves the sum of the ranks' gradients on every rank. The model is still called directly.
+// model leaves the gradient of the global batch on every rank. The model is still called directly.
 class DataParallel {
  public:
   DataParallel(Module& model, ProcessGroup& group, const DataParallelOptions& options = {});
@@ -42,7 +45,7 @@ class DataParallel {
 
   // Sums the gradients now: after passes under `no_sync`, or on a rank whose pass did not reach the model.
   void reduce();
-  // Gives every rank the buffers of rank 0, such as the running statistics of a plain BatchNorm.
+  // Gives every rank the buffers of rank 0 now, as after forward passes that had no backward pass.
   void broadcast_buffers();
   // Sixteen floats that are summed along with the gradients, at no extra cost. Write them before `backward`.
   Tensor tally() const;

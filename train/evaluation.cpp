@@ -13,7 +13,7 @@ namespace ringlet {
 namespace {
 
 // One rank's part of an evaluation.
-struct Share {
+struct RankScore {
   Score score;
   bool interrupted = false, failed = false;
 };
@@ -43,14 +43,15 @@ Evaluation evaluate(World& world, Task& task, const std::function<void()>& rescu
   }
   task.model().train();
 
-  const std::vector<Share> shares = values_of_all_ranks(world, Share{own, interrupted(), error != nullptr});
-  if (std::ranges::any_of(shares, &Share::failed)) {
+  const std::vector<RankScore> shares =
+      values_of_all_ranks(world, RankScore{own, interrupted(), error != nullptr});
+  if (std::ranges::any_of(shares, &RankScore::failed)) {
     rescue();
     end_with(world, error);
   }
-  if (std::ranges::any_of(shares, &Share::interrupted)) return {.interrupted = true};
+  if (std::ranges::any_of(shares, &RankScore::interrupted)) return {.interrupted = true};
   Score score;
-  for (const Share& share : shares) score += share.score;
+  for (const RankScore& share : shares) score += share.score;
   return {score.total > 0 ? std::optional(score) : std::nullopt};
 }
 

@@ -1,110 +1,75 @@
-// SGD, Adam and AdamW, with PyTorch's formulas. A step is one fused pass over each flat buffer.
+// SGD, Adam and AdamW, with PyTorch's formulas and defaults. A step is one fused pass over each flat buffer.
 #pragma once
 
-#include <cstdint>
-#include <string>
+#include <optional>
 #include <vector>
 
-#include <ringlet/layers/module.hpp>
+#include <ringlet/train/optimizer.hpp>
 
 namespace ringlet {
 
 struct Update;
 
-class Optimizer {
+// One kernel clips, decays and updates a whole run of neighbouring parameters.
+class FusedOptimizer : public Optimizer {
  public:
-  virtual ~Optimizer() = default;
-  Optimizer(const Optimizer&) = delete;
-  Optimizer& operator=(const Optimizer&) = delete;
-
-  // Only clears flags: the next gradient overwrites the old one.
-  void zero_grad();
-  // Updates the parameters that have a gradient. If a `loss` is given and is not finite, no weight changes.
-  void step(const Tensor& loss = {});
-
-  double lr() const { return lr_; }
-  void set_lr(double lr);
-
-  // All that the optimizer remembers, to save or to overwrite. After overwriting it, call `state_changed`.
-  std::vector<NamedTensor> state() const;
-  void state_changed();
+  bool replayable() const final { return true; }
 
  protected:
-  // With a positive `clip`, a step acts as if the gradients' joint norm were at most that.
-  Optimizer(std::vector<Tensor> parameters, double lr, double weight_decay, double clip);
-
-  // Zeros, one for each weight, laid out as the parameters are.
-  Tensor add_state(const std::string& name);
-  // Makes the optimizer count each parameter's steps on the device.
-  void count_steps();
-  // Updates neighbouring parameters, whose state starts at `offset` and whose steps `steps` counts.
-  virtual void update(const Update& common, int64_t offset, const float* steps) = 0;
+  using Optimizer::Optimizer;
+  // `state` is that of the run's first parameter, and `steps` counts that one's steps.
+  virtual void update_run(const Update& common, const std::vector<Tensor>& state, const float* steps) = 0;
 
  private:
-  // Neighbours that one kernel can update: parameters [first, last].
-  struct Run {
-    size_t first, last;
-    int64_t count;  // of floats
-  };
-
-  void find_runs();
-  Tensor squared_norm() const;
-
-  std::vector<Tensor> parameters_;
-  std::vector<int64_t> offsets_;  // of each parameter's state, and lastly their total
-  std::vector<NamedTensor> states_;
-  std::vector<Run> runs_;
-  double lr_ = 0;
-  float weight_decay_, clip_;
-  // On the device, where a replayed graph reads their present values.
-  Tensor device_lr_, device_steps_;
-  std::vector<int64_t> steps_;  // only to tell which parameters have taken equally many
+  void update_all(const Tensor& loss, const Tensor& squared_norm) final;
 };
 
 struct SgdOptions {
-  double lr = 0.01;
+  double lr = 0.001;
   double momentum = 0;
   double weight_decay = 0;
   double clip = 0;
+  bool nesterov = false;
 };
 
-class Sgd : public Optimizer {
+class Sgd : public FusedOptimizer {
  public:
-  explicit Sgd(std::vector<Tensor> parameters, const SgdOptions& options = {});
+  explicit Sgd(const ParameterGroups& parameters, const SgdOptions& options = {});
 
  private:
-  void update(const Update& common, int64_t offset, const float* steps) override;
+  void update_run(const Update& common, const std::vector<Tensor>& state, const float* steps) override;
 
-  float momentum_;
-  Tensor velocity_;
+  SgdOptions options_;
 };
 
 struct AdamOptions {
   double lr = 0.001;
   double beta1 = 0.9, beta2 = 0.999;
   double epsilon = 1e-8;
-  double weight_decay = 0;
+  std::optional<double> weight_decay;  // by default 0 for Adam, and 0.01 for AdamW
   double clip = 0;
 };
 
-class Adam : public Optimizer {
+class Adam : public FusedOptimizer {
  public:
-  explicit Adam(std::vector<Tensor> parameters, const AdamOptions& options = {});
+  explicit Adam(const ParameterGroups& parameters, const AdamOptions& options = {})
+      : Adam(parameters, options, false) {}
 
  protected:
-  bool decoupled_decay_ = false;
+  Adam(const ParameterGroups& parameters, const AdamOptions& options, bool decoupled_decay);
 
  private:
-  void update(const Update& common, int64_t offset, const float* steps) override;
+  void update_run(const Update& common, const std::vector<Tensor>& state, const float* steps) override;
 
   AdamOptions options_;
-  Tensor mean_, mean_square_;
+  bool decoupled_decay_;
 };
 
-// Adam whose decay shrinks the weights directly. Unlike PyTorch's, its default decay is 0.
+// Adam whose decay shrinks the weights directly.
 class AdamW : public Adam {
  public:
-  explicit AdamW(std::vector<Tensor> parameters, const AdamOptions& options = {});
+  explicit AdamW(const ParameterGroups& parameters, const AdamOptions& options = {})
+      : Adam(parameters, options, true) {}
 };
 
 }  // namespace ringlet

@@ -64,8 +64,7 @@ Resumption resume(World& world, const std::string& path, const Metadata& setting
 
   resumption.progress = value_of_rank_0(world, resumption.progress);
   resumption.lr = value_of_rank_0(world, resumption.lr);
-  for (const NamedTensor& entry : optimizer.state()) world.group().broadcast(entry.tensor);
-  optimizer.state_changed();
+  for (const NamedTensor& entry : optimizer.state(model)) world.group().broadcast(entry.tensor);
   return resumption;
 }
 

@@ -3,7 +3,10 @@
 #include <utility>
 
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
+#include <ringlet/core/random.hpp>
+#include <ringlet/core/share.hpp>
 
 namespace ringlet {
 namespace {
@@ -21,7 +24,7 @@ void accumulate(const Tensor& total, const Tensor& part, bool first) {
 
 }  // namespace
 
-Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool use_graph)
+Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed, bool use_graph)
     : task_(task),
       parallel_(parallel),
       optimizer_(optimizer),
@@ -29,7 +32,8 @@ Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool 
       loss_(tally_.view(0, {})),
       hits_(tally_.view(1, {2})),
       stop_(tally_.view(3, {})),
-      use_graph_(use_graph),
+      seed_(seed),
+      use_graph_(use_graph && optimizer.replayable()),
       lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
   while (slots_.size() <= lag_) {
     slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
@@ -38,6 +42,7 @@ Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool 
 
 BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
   optimizer_.set_lr(lr);
+  const StepRandomness randomness(seed_, step);
   BatchPlace place = load_batch();
   const bool repeats = use_graph_ && place.full && place.ends_step;
   // The first step runs plainly, since libraries set themselves up on first use, which no graph can record.
@@ -49,7 +54,10 @@ BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
     graph_->replay();
   } else {
     drop_graph();
+    const Random before = default_random();
     place = compute(place);
+    // A graph would replay the numbers that the host drew once.
+    use_graph_ = use_graph_ && default_random() == before;
     warmed_up_ = warmed_up_ || repeats;
   }
   queue_report({.step = step, .epoch = epoch, .lr = lr, .place = place});
@@ -73,16 +81,18 @@ BatchPlace Stepper::compute(BatchPlace place) {
   bool first_batch = true;
   for (; !place.ends_step; place = load_batch()) {
     const auto accumulating = parallel_.no_sync();
-    forward_and_backward(std::exchange(first_batch, false));
+    forward_and_backward(place, std::exchange(first_batch, false));
   }
-  forward_and_backward(first_batch);
+  forward_and_backward(place, first_batch);
   optimizer_.step(loss_);
   return place;
 }
 
-void Stepper::forward_and_backward(bool first_batch) {
+void Stepper::forward_and_backward(const BatchPlace& place, bool first_batch) {
+  const BatchScope scope(place.share);
   const auto [loss, hits] = task_.forward();
-  accumulate(loss_, loss, first_batch);
+  const float weight = weight_of(loss);
+  accumulate(loss_, weight == 1 ? loss : loss.detach() * weight, first_batch);
   if (hits.defined()) accumulate(hits_, hits, first_batch);
   loss.backward();
 }

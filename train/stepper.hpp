@@ -26,7 +26,7 @@ struct StepReport {
 class Stepper {
  public:
   // With `use_graph`, full batches replay a CUDA graph of the whole step.
-  Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, bool use_graph);
+  Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed, bool use_graph);
 
   // Queues one step on the task's next batches, and returns the place of the last.
   BatchPlace run(int64_t step, int64_t epoch, double lr);
@@ -50,7 +50,7 @@ class Stepper {
 
   BatchPlace load_batch();
   BatchPlace compute(BatchPlace place);
-  void forward_and_backward(bool first_batch);
+  void forward_and_backward(const BatchPlace& place, bool first_batch);
   void queue_report(const StepReport& report);
   Slot& slot_of(int64_t step) { return slots_[static_cast<size_t>(step) % slots_.size()]; }
 
@@ -58,6 +58,7 @@ class Stepper {
   DataParallel& parallel_;
   Optimizer& optimizer_;
   Tensor tally_, loss_, hits_, stop_;
+  uint64_t seed_;
   bool use_graph_;
   bool warmed_up_ = false;
   std::unique_ptr<Graph> graph_;

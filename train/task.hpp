@@ -48,7 +48,7 @@ struct TaskTraits {
 class Task {
  public:
   struct Outcome {
-    Tensor loss;  // this rank's sum over the batch's `global_count`
+    Tensor loss;  // as in PyTorch, or this rank's part of a sum over a `global_count`
     Tensor hits;  // from `count_hits`; optional
   };
 

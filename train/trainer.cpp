@@ -48,7 +48,7 @@ bool has_finite_weights(const Module& model) {
   for (const auto& [name, tensor] : model.state()) {
     if (tensor.dtype() != DType::f32) continue;
     for (int64_t start = 0; start < tensor.count(); start += kPiece) {
-      total = total + sum(0 * tensor.view(start, {std::min(kPiece, tensor.count() - start)}));
+      total = total + sum(0 * tensor.detach().view(start, {std::min(kPiece, tensor.count() - start)}));
     }
   }
   return total.item() == 0;
@@ -66,7 +66,7 @@ class Trainer {
     const bool use_graph = settings.graph && !settings.profile && traits_.repeats &&
                            settings.grad_accum == 1 && world.device() != Device::cpu &&
                            (world.size() == 1 || world.group().capturable());
-    stepper_.emplace(task, *parallel_, *optimizer_, use_graph);
+    stepper_.emplace(task, *parallel_, *optimizer_, settings.seed, use_graph);
     on_main([&] { open_logs(); });
     if (settings.profile) profile_.emplace(world);
   }
@@ -150,7 +150,7 @@ class Trainer {
       if (!std::isfinite(report->loss)) {
         fail_as_diverged(fmt::format("the loss is {}", std::abs(report->loss)), report->step);
       }
-      const int64_t count = report->place.global_count;
+      const int64_t count = report->place.global_count.value();
       progress_.epoch_so_far +=
           {report->loss * static_cast<double>(count), count, report->correct, report->correct_top5};
       stop_requested_ = stop_requested_ || report->stop_requested;

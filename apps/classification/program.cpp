@@ -78,7 +78,7 @@ void run_job(World& world, const ClassifierProgram& program, ClassifierSettings&
   data.train.preprocessing = data.test.preprocessing = card.preprocessing;
 
   const bool photographs = program.pipeline == Pipeline::photographs;
-  const auto [batch_size, grad_accum, shuffle, seed] = settings.train.sampling();
+  const auto [batch_size, grad_accum, shuffle, seed, last_step, global_batch] = settings.train.sampling();
   LoaderOptions loading{batch_size, grad_accum, shuffle, seed, {}, *settings.workers};
   if (photographs && settings.augments) loading.augmentation = choose_augmentation(card.preprocessing);
   default_random() = Random({seed});

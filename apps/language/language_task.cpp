@@ -37,10 +37,8 @@ BatchPlace LanguageTask::load_batch() {
 }
 
 Task::Outcome LanguageTask::forward() {
-  set_row_keys(tensor_of(batch_.keys));
-  Outcome outcome{.loss = loss_of(batch_, step_targets_)};
-  set_row_keys({});
-  return outcome;
+  const BatchScope scope({}, tensor_of(batch_.keys));
+  return {.loss = loss_of(batch_, step_targets_)};
 }
 
 std::optional<Score> LanguageTask::evaluate(const std::function<bool()>& interrupted) {

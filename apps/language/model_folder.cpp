@@ -27,10 +27,11 @@ T number_in(const Json& file, const char* key, T otherwise, double low, double h
 }
 
 Activation activation_named(const std::string& name) {
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu;
+  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
+  if (name == "gelu") return Activation::gelu;
   if (name == "relu") return Activation::relu;
-  fail<InputError>("activation_function must be gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'",
-                   name);
+  fail<InputError>(
+      "activation_function must be gelu, gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'", name);
 }
 
 // A missing key has GPT-2's value, as in transformers.

@@ -34,7 +34,9 @@ Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads
   const Span span("causal_attention");
   Tensor y = Tensor::empty({sequences.tokens, heads * head_size});
   const Tensor log_sum_exp = Tensor::empty({sequences.tokens, heads});
-  const DrawnMask drawn = draw_mask("causal_attention", sequences.tokens, dropout_probability);
+  DrawnMask drawn = draw_mask("causal_attention", sequences.tokens, sequences.tokens, dropout_probability);
+  if (drawn.keys.defined() && sequences.tokens > 0)
+    drawn.mask.rows_per_key = sequences.tokens / drawn.keys.count();
   const auto arguments = [=, out = y.detach()] {
     return Attention{.tokens = sequences.tokens,
                      .sequences = static_cast<int>(sequences.starts.count() - 1),

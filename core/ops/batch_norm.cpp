@@ -17,6 +17,7 @@ Tensor batch_moments(const Tensor& x, int channels, const RunningStatistics& run
     shares = Tensor::empty({group->size(), own.count()});
     group->all_gather(own, shares);
   }
+  for (const Tensor& moved : {running.mean, running.variance, running.batches_tracked}) moved.note_write();
   Tensor merged = Tensor::empty({2 * channels + 1});
   backend().merge_moments({.parts = group != nullptr ? group->size() : 1,
                            .channels = channels,
@@ -52,7 +53,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   check_fits("batch_norm", "residual", residual, x.shape(), x);
 
   const Span span("batch_norm");
-  if (relu) operations_per_row() += row_size(x);
+  if (relu) span.count(row_size(x));
   const bool training = options.training;
   ProcessGroup* group =
       training && options.group != nullptr && options.group->size() > 1 ? options.group : nullptr;
@@ -61,7 +62,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   const Tensor variance = training ? moments.view(channels, {channels}) : running.variance;
 
   Tensor y = Tensor::empty(x.shape());
-  // Built anew for each pass, since parameters move when they are packed.
+  // Built anew for each pass, since parameters may move in between.
   const auto arguments = [=, epsilon = options.epsilon](const Tensor& output) {
     return BatchNorm{x.count() / channels, channels,      x.data(),     mean.data(),
                      variance.data(),      weight.data(), bias.data(),  epsilon,
@@ -76,15 +77,15 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
     // The parameters take this rank's sums: the gradient all-reduce adds those up.
     add_gradient(bias, sums.view(0, {channels}));
     add_gradient(weight, sums.view(channels, {channels}));
-    if (!x.requires_grad() && !residual.requires_grad()) return;
+    if (!wants_gradient(x) && !wants_gradient(residual)) return;
 
     if (group != nullptr) {
       sums = sums.clone();
       group->all_reduce(sums);
     }
     // Without a ReLU, dy itself goes on to the residual.
-    const Tensor dx = !relu && residual.requires_grad() ? Tensor::empty(x.shape()) : reuse_or_allocate(dy);
-    const Tensor dresidual = relu && residual.requires_grad() ? Tensor::empty(x.shape()) : Tensor();
+    const Tensor dx = !relu && wants_gradient(residual) ? Tensor::empty(x.shape()) : reuse_or_allocate(dy);
+    const Tensor dresidual = relu && wants_gradient(residual) ? Tensor::empty(x.shape()) : Tensor();
     const float* count = training ? moments.data() + 2 * channels : nullptr;
     backend().batch_norm_backward(args, dy.data(), training ? sums.data() : nullptr, count, dx.data(),
                                   dresidual.data());

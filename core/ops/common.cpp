@@ -15,6 +15,21 @@ void check_fits(const char* op, const char* name, const Tensor& part, const Shap
   }
 }
 
+void check_indices(const char* op, const char* noun, const Tensor& indices, int64_t limit) {
+  const auto is_stray = [&](int32_t index) { return index < 0 || index >= limit; };
+  std::vector<int32_t> suspects;
+  if (const std::optional<Storage::Bounds> bounds = indices.state().storage->bounds) {
+    if (!is_stray(bounds->least) && !is_stray(bounds->most)) return;
+    suspects =
+        fills_its_storage(indices) ? std::vector{bounds->least, bounds->most} : indices.values<int32_t>();
+  } else if (backend().device() == Device::cpu) {
+    suspects = indices.values<int32_t>();
+  }
+  if (const auto stray = std::ranges::find_if(suspects, is_stray); stray != suspects.end()) {
+    fail("{}: {} {} is out of range; they go from 0 to {}", op, noun, *stray, limit - 1);
+  }
+}
+
 Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
                    int padding) {
   if (x.shape().rank() != 4) {
@@ -48,7 +63,7 @@ Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t ke
 }
 
 Tensor reuse_or_allocate(const Tensor& gradient) {
-  return gradient.state().memory.use_count() == 1 ? gradient.detach() : Tensor::empty(gradient.shape());
+  return gradient.state().storage.use_count() == 1 ? gradient.detach() : Tensor::empty(gradient.shape());
 }
 
 Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor& relu_output,
@@ -58,7 +73,7 @@ Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor&
     backend().bias_backward(dy.data(), relu_output.data(), dz.data(), dbias.data(), dy.count() / columns,
                             columns);
   };
-  if (bias.requires_grad()) {
+  if (wants_gradient(bias)) {
     add_gradient(bias, run);
   } else if (relu_output.defined()) {
     run({});

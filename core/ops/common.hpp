@@ -6,6 +6,7 @@
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
+#include <ringlet/core/share.hpp>
 
 namespace ringlet {
 
@@ -17,6 +18,10 @@ inline int64_t row_size(const Tensor& x) { return x.shape().rank() == 0 ? 1 : x.
 // Throws unless `part` is undefined or has the shape `expected`, which `whole` calls for.
 void check_fits(const char* op, const char* name, const Tensor& part, const Shape& expected,
                 const Tensor& whole);
+
+// Throws unless every one of the i32 `indices` is at least 0 and below `limit`. It waits for no GPU, so there
+// it passes over indices that a kernel computed; the kernels answer a stray one with NaN.
+void check_indices(const char* op, const char* noun, const Tensor& indices, int64_t limit);
 
 // The geometry of a window over `x`, checked.
 Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
@@ -30,11 +35,12 @@ Tensor reuse_or_allocate(const Tensor& gradient);
 Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor& relu_output,
                              int64_t columns);
 
-// The next mask for `rows` rows. `keys` keeps the mask's memory alive.
+// The next mask. It has a key for each sample of the BatchScope if `units` can be dealt to them evenly, and
+// otherwise one for each of `rows`. `keys` keeps the mask's memory alive.
 struct DrawnMask {
   Tensor keys;
   DropoutMask mask;
 };
-DrawnMask draw_mask(const char* op, int64_t rows, float probability);
+DrawnMask draw_mask(const char* op, int64_t units, int64_t rows, float probability);
 
 }  // namespace ringlet

@@ -21,7 +21,7 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   const char* op = groups > 1 ? "conv2d (grouped)" : "conv2d";
   const Span span(op);
   Tensor y = Tensor::empty({shape.batch, shape.out_channels, shape.out_h, shape.out_w});
-  operations_per_row() += row_size(y) * (row_size(weight) + int{relu});
+  span.count(row_size(y) * (row_size(weight) + int{relu}));
   backend().conv(shape, x.data(), weight.data(), bias.data(), activation, y.data());
 
   record(op, y, {x, weight, bias}, [=, relu_output = relu ? y.detach() : Tensor()](const Tensor& dy) {

@@ -25,20 +25,22 @@ Tensor scaled_sum(const char* op, const Tensor& x, float scale) {
 
 }  // namespace
 
-Tensor operator+(const Tensor& a, const Tensor& b) {
+Tensor operator+(const Tensor& left, const Tensor& right) {
+  const auto [a, b] = on_one_weight(left, right);
   Tensor y = combine("add", Arithmetic::add, a, b);
-  record("add", y, {a, b}, [a, b](const Tensor& dy) {
+  record("add", y, {a, b}, [a = a, b = b](const Tensor& dy) {
     add_gradient(a, dy);
     add_gradient(b, dy);
   });
   return y;
 }
 
-Tensor operator-(const Tensor& a, const Tensor& b) {
+Tensor operator-(const Tensor& left, const Tensor& right) {
+  const auto [a, b] = on_one_weight(left, right);
   Tensor y = combine("subtract", Arithmetic::subtract, a, b);
-  record("subtract", y, {a, b}, [a, b](const Tensor& dy) {
+  record("subtract", y, {a, b}, [a = a, b = b](const Tensor& dy) {
     add_gradient(a, dy);
-    if (b.requires_grad()) add_gradient(b, -dy);
+    if (wants_gradient(b)) add_gradient(b, -dy);
   });
   return y;
 }
@@ -46,8 +48,8 @@ Tensor operator-(const Tensor& a, const Tensor& b) {
 Tensor operator*(const Tensor& a, const Tensor& b) {
   Tensor y = combine("multiply", Arithmetic::multiply, a, b);
   record("multiply", y, {a, b}, [a, b](const Tensor& dy) {
-    if (a.requires_grad()) add_gradient(a, dy * b);
-    if (b.requires_grad()) add_gradient(b, dy * a);
+    if (wants_gradient(a)) add_gradient(a, dy * b);
+    if (wants_gradient(b)) add_gradient(b, dy * a);
   });
   return y;
 }
@@ -57,7 +59,7 @@ Tensor operator/(const Tensor& a, const Tensor& b) {
   record("divide", y, {a, b}, [a, b, quotient = y.detach()](const Tensor& dy) {
     const Tensor da = dy / b;
     add_gradient(a, da);
-    if (b.requires_grad()) add_gradient(b, -(da * quotient));
+    if (wants_gradient(b)) add_gradient(b, -(da * quotient));
   });
   return y;
 }
@@ -72,15 +74,14 @@ Tensor affine(const Tensor& x, float scale, float shift) {
 
 Tensor activate(const Tensor& x, Activation activation) {
   if (activation == Activation::none) return x;
-  const char* op = activation == Activation::relu   ? "relu"
-                   : activation == Activation::gelu ? "gelu"
-                                                    : "sigmoid";
+  constexpr const char* kNames[] = {"", "relu", "gelu", "gelu_tanh", "sigmoid"};
+  const char* op = kNames[static_cast<int>(activation)];
   const Span span(op);
-  if (activation == Activation::relu) operations_per_row() += row_size(x);
+  if (activation == Activation::relu) span.count(row_size(x));
   Tensor y = Tensor::empty(x.shape());
   backend().activate(activation, x.data(), y.data(), y.count());
 
-  const Tensor saved = activation == Activation::gelu ? x : y.detach();
+  const Tensor saved = activation == Activation::relu || activation == Activation::sigmoid ? y.detach() : x;
   record(op, y, {x}, [x, saved, activation](const Tensor& dy) {
     const Tensor dx = reuse_or_allocate(dy);
     backend().activate_backward(activation, saved.data(), dy.data(), dx.data(), dx.count());

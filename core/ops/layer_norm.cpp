@@ -23,7 +23,7 @@ Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, flo
 
   record("layer_norm", y, {x, weight, bias}, [=](const Tensor& dy) {
     const auto gradient_for = [](const Tensor& input) {
-      return input.requires_grad() ? Tensor::empty(input.shape()) : Tensor();
+      return wants_gradient(input) ? Tensor::empty(input.shape()) : Tensor();
     };
     const Tensor dx = gradient_for(x), dweight = gradient_for(weight), dbias = gradient_for(bias);
     backend().layer_norm_backward(arguments(), dy.data(), dx.data(), dweight.data(), dbias.data());

@@ -21,12 +21,14 @@ Tensor product(const char* op, const Tensor& x, const Tensor& weight, WeightOrde
 
   // ReLU's backward pass needs only its output. The other activations fuse only without a backward pass.
   const bool relu = activation == Activation::relu;
-  if (!relu && activation != Activation::none && needs_backward({x, weight, bias})) {
+  const bool fuses = relu || activation == Activation::none ||
+                     (activation != Activation::gelu && !needs_backward({x, weight, bias}));
+  if (!fuses) {
     return activate(product(op, x, weight, order, bias, Activation::none), activation);
   }
 
   const Span span(op);
-  operations_per_row() += out * (in + int{bias.defined()} + int{relu});
+  span.count(out * (in + int{bias.defined()} + int{relu}));
   Tensor y = Tensor::empty(x.shape().with(-1, out));
   backend().gemm({.m = rows,
                   .n = out,

@@ -20,8 +20,8 @@ void check_targets(const char* op, const Tensor& x, const Tensor& targets) {
   }
 }
 
-float one_over(const char* op, std::optional<int64_t> global_count, int64_t rows) {
-  const int64_t count = global_count.value_or(rows);
+float one_over(const char* op, std::optional<GlobalCount> global_count, int64_t rows) {
+  const int64_t count = global_count.value_or(rows).value();
   if (count < 0 || (count == 0 && rows > 0)) {
     fail("{}: {} rows cannot have a global count of {}", op, rows, count);
   }
@@ -35,7 +35,7 @@ Tensor gradient_for(const Tensor& input) {
 // `gradient` was computed for a `dloss` of 1, which is what it nearly always is.
 void add_scaled(const Tensor& input, const Tensor& gradient, const Tensor& dloss) {
   if (!gradient.defined()) return;
-  if (!dloss.state().is_seed) {
+  if (!dloss.state().is_one) {
     backend().scale_by(gradient.data(), dloss.data(), 1, gradient.data(), gradient.count());
   }
   add_gradient(input, gradient);
@@ -47,30 +47,53 @@ Tensor total_of(const Tensor& losses, float scale) {
   return loss;
 }
 
+// Smoothing moves `amount` of each target to all classes alike, which adds amount · (one-hot - 1 / classes)
+// to the logits' slope. Cross-entropy's own gradient at logits of 0 is just that, with the other sign.
+Tensor smoothing_slope(const Tensor& logits, const Tensor& targets, float amount) {
+  Tensor slope = Tensor::zeros(logits.shape());
+  const Tensor losses = Tensor::empty(targets.shape());
+  backend().cross_entropy({logits.size(0), logits.size(1), slope.data(), targets.data<int32_t>(),
+                           losses.data(), slope.data(), -amount});
+  return slope;
+}
+
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::optional<int64_t> global_count) {
+Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::optional<GlobalCount> global_count,
+                     float label_smoothing) {
   check_targets("cross_entropy", logits, targets);
+  check_indices("cross_entropy", "label", targets, logits.size(1));
+  if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
+    fail("cross_entropy: label smoothing {} is not between 0 and 1", label_smoothing);
+  }
   const float scale = one_over("cross_entropy", global_count, logits.size(0));
 
   const Span span("cross_entropy");
   const Tensor losses = Tensor::empty(targets.shape());
-  const Tensor dlogits = gradient_for(logits);
+  Tensor dlogits = gradient_for(logits);
   backend().cross_entropy({logits.size(0), logits.size(1), logits.data(), targets.data<int32_t>(),
                            losses.data(), dlogits.data(), scale});
   Tensor loss = total_of(losses, scale);
-  record("cross_entropy", loss, {logits}, [=](const Tensor& dloss) { add_scaled(logits, dlogits, dloss); });
+  if (label_smoothing > 0) {
+    const Tensor slope = smoothing_slope(logits, targets, label_smoothing * scale);
+    loss = loss + sum(slope * logits.detach());
+    if (dlogits.defined()) dlogits = dlogits + slope;
+  }
+  record("cross_entropy", loss, {logits, targets},
+         [=](const Tensor& dloss) { add_scaled(logits, dlogits, dloss); });
+  if (global_count) mark_as_part(loss);
   return loss;
 }
 
 Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
-                            std::optional<int64_t> global_count) {
+                            std::optional<GlobalCount> global_count) {
   const char* op = "linear_cross_entropy";
   check_targets(op, x, targets);
   if (weight.shape().rank() != 2 || weight.size(0) == 0 || weight.size(1) != x.size(1)) {
     fail("{}: input {} does not fit weight {}", op, x.shape().str(), weight.shape().str());
   }
   const int64_t rows = x.size(0), width = x.size(1), classes = weight.size(0);
+  check_indices(op, "label", targets, classes);
   const float scale = one_over(op, global_count, rows);
   // At least one slice, so that an empty rank writes a gradient of zeros.
   const int64_t slices =
@@ -115,14 +138,15 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   }
 
   Tensor loss = total_of(losses, scale);
-  record(op, loss, {x, weight}, [=](const Tensor& dloss) {
+  record(op, loss, {x, weight, targets}, [=](const Tensor& dloss) {
     add_scaled(x, dx, dloss);
     add_scaled(weight, dweight, dloss);
   });
+  if (global_count) mark_as_part(loss);
   return loss;
 }
 
-Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<int64_t> global_count) {
+Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<GlobalCount> global_count) {
   check_fits("mse_loss", "target", target, prediction.shape(), prediction);
   const float scale = one_over("mse_loss", global_count, row_count(prediction)) /
                       static_cast<float>(std::max<int64_t>(row_size(prediction), 1));
@@ -136,7 +160,14 @@ Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<in
       backend().scale_by(error.data(), dloss.data(), 2 * scale, derror.data(), derror.count());
     });
   });
+  if (global_count) mark_as_part(loss);
   return loss;
+}
+
+Tensor operator/(const Tensor& x, GlobalCount count) {
+  Tensor part = x * one_over("divide", count, 0);
+  mark_as_part(part);
+  return part;
 }
 
 Tensor count_hits(const Tensor& logits, const Tensor& targets) {

@@ -16,7 +16,7 @@ Tensor reshape(const Tensor& x, const Shape& shape) {
   if (shape.count() != x.count()) fail("reshape: {} cannot become {}", x.shape().str(), shape.str());
   if (shape == x.shape()) return x;
   const Span span("reshape");
-  Tensor y = x;
+  Tensor y = x.detach();
   if (x.shape().is_permuted()) y = transposed(y, x.size(0), x.size(2) * x.size(3), x.size(1));
   if (shape.is_permuted()) y = transposed(y, shape[0], shape[1], shape[2] * shape[3]);
   y = y.view(0, shape);

@@ -82,7 +82,7 @@ class Strip {
         first_token_(args.starts[sequence]) {
     if (args.dropout.keys == nullptr) return;
     for (int query = 0; query < queries; ++query) {
-      random_keys_[query] = draw(args.dropout.keys[first_token_ + first_query + query], args.dropout.salt);
+      random_keys_[query] = args.dropout.key_of(first_token_ + first_query + query);
     }
   }
 

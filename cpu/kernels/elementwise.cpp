@@ -44,14 +44,35 @@ void scale_by(const Context& context, const float* x, const float* factor, float
          count);  // adding -0 changes nothing, not even a zero's sign
 }
 
-void activate(const Context& context, Activation activation, const float* x, float* y, int64_t count) {
-  parallel_vectors(
-      context, count, activation == Activation::relu ? 2 : kDearWork,
-      [=](int64_t i, auto lanes) { lanes.store(activated(activation, lanes.load(x + i)), y + i); });
+HWY_INLINE Vec bell(Vec x) { return exp(x * x * splat(-0.5F)); }
+
+// The standard normal distribution's Φ(x). Its tail is bell(x) · t · P(t), with t = 1 / (1 + 0.35 |x|) and a
+// polynomial P fitted for a relative error of 3e-8.
+HWY_INLINE Vec normal_cdf(Vec x) {
+  const Vec t = splat(1) / hn::MulAdd(hn::Abs(x), splat(0.35F), splat(1));
+  Vec series = splat(-0.0291459914F);
+  for (const float coefficient : {0.143971756F, -0.25571382F, 0.159172997F, -0.0231085457F, 0.10550724F,
+                                  0.119833119F, 0.139861822F, 0.139621407F}) {
+    series = hn::MulAdd(series, t, splat(coefficient));
+  }
+  const Vec tail = bell(x) * t * series;
+  return hn::IfThenElse(x < zeros(), tail, splat(1) - tail);
 }
 
-// With gelu(x) = x · s and s = sigmoid(v(x)), the slope is s + x · s · (1 - s) · v'(x).
-HWY_INLINE Vec gelu_slope(Vec x) {
+void activate(const Context& context, Activation activation, const float* x, float* y, int64_t count) {
+  parallel_vectors(
+      context, count, activation == Activation::relu ? 2 : kDearWork, [=](int64_t i, auto lanes) {
+        const Vec value = lanes.load(x + i);
+        lanes.store(activation == Activation::gelu ? value * normal_cdf(value) : activated(activation, value),
+                    y + i);
+      });
+}
+
+// gelu(x) = x · Φ(x), and Φ's own slope is bell(x) / √(2π).
+HWY_INLINE Vec gelu_slope(Vec x) { return hn::MulAdd(x * splat(0.3989422804F), bell(x), normal_cdf(x)); }
+
+// With gelu_tanh(x) = x · s and s = sigmoid(v(x)), the slope is s + x · s · (1 - s) · v'(x).
+HWY_INLINE Vec gelu_tanh_slope(Vec x) {
   const Vec gate = gelu_gate(x);
   const Vec inner_slope = hn::MulAdd(x * x, splat(3 * kGeluCubic), splat(kGeluLinear));
   return hn::MulAdd(x * gate * (splat(1) - gate), inner_slope, gate);
@@ -60,15 +81,16 @@ HWY_INLINE Vec gelu_slope(Vec x) {
 HWY_INLINE Vec input_gradient(Activation activation, Vec saved, Vec dy) {
   if (activation == Activation::relu) return hn::IfThenElseZero(saved > zeros(), dy);
   if (activation == Activation::gelu) return dy * gelu_slope(saved);
+  if (activation == Activation::gelu_tanh) return dy * gelu_tanh_slope(saved);
   return activation == Activation::sigmoid ? dy * (splat(1) - saved) * saved : dy;
 }
 
 void activate_backward(const Context& context, Activation activation, const float* saved, const float* dy,
                        float* dx, int64_t count) {
-  parallel_vectors(
-      context, count, activation == Activation::gelu ? kDearWork : 3, [=](int64_t i, auto lanes) {
-        lanes.store(input_gradient(activation, lanes.load(saved + i), lanes.load(dy + i)), dx + i);
-      });
+  const bool is_dear = activation == Activation::gelu || activation == Activation::gelu_tanh;
+  parallel_vectors(context, count, is_dear ? kDearWork : 3, [=](int64_t i, auto lanes) {
+    lanes.store(input_gradient(activation, lanes.load(saved + i), lanes.load(dy + i)), dx + i);
+  });
 }
 
 void dropout(const Context& context, const DropoutMask& shared_mask, const float* x, const float* residual,
@@ -85,7 +107,7 @@ void dropout(const Context& context, const DropoutMask& shared_mask, const float
     const uint32_t per_channel = static_cast<uint32_t>(pixels) * kGoldenRatio;
     const WordVec first_channels = hn::Mul(hn::Iota(kWords, 0), hn::Set(kWords, per_channel));
     for (int64_t run = begin; run < end; ++run) {
-      const WordVec key = hn::Set(kWords, draw(mask.keys[run / pixels], mask.salt));
+      const WordVec key = hn::Set(kWords, mask.key_of(run / pixels));
       WordVec spread =
           first_channels + hn::Set(kWords, static_cast<uint32_t>(run % pixels + 1) * kGoldenRatio);
       for_each_vector(run * channels, (run + 1) * channels, [&](int64_t i, auto lanes) {

@@ -30,8 +30,9 @@ void sgd(const Context& context, const SgdUpdate& args) {
     Vec direction = lanes.load(args.gradients + i) * splat(clip);
     if (args.weight_decay != 0) direction = hn::MulAdd(weight, splat(args.weight_decay), direction);
     if (args.velocity != nullptr) {
-      direction = hn::MulAdd(lanes.load(args.velocity + i), splat(args.momentum), direction);
-      lanes.store(direction, args.velocity + i);
+      const Vec velocity = hn::MulAdd(lanes.load(args.velocity + i), splat(args.momentum), direction);
+      lanes.store(velocity, args.velocity + i);
+      direction = args.nesterov ? hn::MulAdd(velocity, splat(args.momentum), direction) : velocity;
     }
     lanes.store(hn::NegMulAdd(direction, splat(lr), weight), args.weights + i);
   });

@@ -76,7 +76,7 @@ __device__ __forceinline__ float relu_backward(float output, float dy) { return 
 
 __device__ __forceinline__ float sigmoid(float x) { return 1 / (1 + expf(-x)); }
 
-// GELU is x · (1 + tanh(u)) / 2, with u = √(2/π) · (x + 0.044715 x³). That equals x · sigmoid(2u), which
+// gelu_tanh is x · (1 + tanh(u)) / 2, with u = √(2/π) · (x + 0.044715 x³). That equals x · sigmoid(2u), which
 // costs one exponential and loses no digits where tanh(u) is near -1.
 inline constexpr float kGeluLinear = 2 * 0.7978845608028654F;
 inline constexpr float kGeluCubic = kGeluLinear * 0.044715F;
@@ -85,11 +85,15 @@ __device__ __forceinline__ float gelu_gate(float x) {
   return sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
 }
 
+// Φ(x) of the standard normal distribution. The exact gelu is x · Φ(x).
+__device__ __forceinline__ float normal_cdf(float x) { return 0.5F * erfcf(-0.70710678F * x); }
+
+// Those that a product can fuse, which is all but the exact gelu.
 __device__ __forceinline__ float activated(Activation activation, float x) {
   switch (activation) {
     case Activation::relu:
       return relu(x);
-    case Activation::gelu:
+    case Activation::gelu_tanh:
       return x * gelu_gate(x);
     case Activation::sigmoid:
       return sigmoid(x);
@@ -98,12 +102,14 @@ __device__ __forceinline__ float activated(Activation activation, float x) {
   }
 }
 
-// `saved` is the input for gelu and the output for the others.
+// `saved` is the input for both gelus and the output for the others.
 __device__ __forceinline__ float activation_gradient(Activation activation, float saved, float dy) {
   switch (activation) {
     case Activation::relu:
       return relu_backward(saved, dy);
-    case Activation::gelu: {
+    case Activation::gelu:
+      return dy * (normal_cdf(saved) + saved * 0.39894228F * expf(-0.5F * saved * saved));
+    case Activation::gelu_tanh: {
       const float gate = gelu_gate(saved);
       return dy * (gate + saved * gate * (1 - gate) * (kGeluLinear + 3 * kGeluCubic * saved * saved));
     }

@@ -10,7 +10,7 @@
 namespace ringlet::RINGLET_GPU {
 
 __device__ __forceinline__ uint32_t dropout_key(const DropoutMask& mask, int64_t row) {
-  return mask.keys == nullptr ? 0 : draw(mask.keys[row], mask.salt);
+  return mask.keys == nullptr ? 0 : mask.key_of(row);
 }
 
 // What element `i` of the row with that key is multiplied by.

@@ -51,7 +51,10 @@ __global__ void scale_by_kernel(const float* x, const float* factor, float scale
 }
 
 __global__ void activate_kernel(Activation activation, const float* x, float* y, int64_t count) {
-  map_elements([=](float value) { return activated(activation, value); }, count, y, x);
+  const auto function = [=](float value) {
+    return activation == Activation::gelu ? value * normal_cdf(value) : activated(activation, value);
+  };
+  map_elements(function, count, y, x);
 }
 
 __global__ void activate_backward_kernel(Activation activation, const float* saved, const float* dy,

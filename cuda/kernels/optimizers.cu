@@ -26,8 +26,9 @@ __global__ void sgd_kernel(SgdUpdate args) {
     auto weight = at.load(args.weights);
     auto velocity = load_optional<kWidth>(args.velocity, at.index);
     for (int i = 0; i < kWidth; ++i) {
-      velocity[i] = args.momentum * velocity[i] + (gradient[i] * clip + args.weight_decay * weight[i]);
-      weight[i] -= lr * velocity[i];
+      const float slope = gradient[i] * clip + args.weight_decay * weight[i];
+      velocity[i] = args.momentum * velocity[i] + slope;
+      weight[i] -= lr * (args.nesterov ? slope + args.momentum * velocity[i] : velocity[i]);
     }
     at.store(args.weights, weight);
     if (args.velocity != nullptr) at.store(args.velocity, velocity);

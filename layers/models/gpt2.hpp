@@ -13,7 +13,7 @@ struct Gpt2Config {
   int64_t vocabulary_size = 50257, positions = 1024;
   int64_t width = 768, inner_width = 3072;
   int blocks = 12, heads = 12;
-  Activation activation = Activation::gelu;
+  Activation activation = Activation::gelu_tanh;
   float epsilon = 1e-5F;
   float embedding_dropout = 0.1F, attention_dropout = 0.1F, residual_dropout = 0.1F;
   bool ties_head = true;  // the head is the token embedding

@@ -213,11 +213,13 @@ ImageModel make_image_model(const std::string& name, const ImageModelShape& shap
 int64_t count_operations(Module& model, const ImageModelShape& shape) {
   const NoGrad no_grad;
   const bool was_training = model.training();
-  const int64_t before = operations_per_row();
+  Profiler profiler;
   model.eval();
   model(Tensor::empty({0, shape.channels, shape.height, shape.width}));
   model.train(was_training);
-  return operations_per_row() - before;
+  int64_t total = 0;
+  for (const Profiler::Interval& interval : profiler.collect()) total += interval.operations_per_row;
+  return total;
 }
 
 }  // namespace ringlet

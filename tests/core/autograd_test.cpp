@@ -2,7 +2,7 @@
 
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/flat_buffer.hpp>
+#include <ringlet/core/flat_buffers.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/tensor_state.hpp>
 #include <tests/support/on_cpu.hpp>
@@ -17,6 +17,7 @@ Tensor variable(const Floats& values) {
 }
 
 struct CountingObserver : GradientObserver {
+  CountingObserver() : GradientObserver(1) {}
   void backward_begins() override { log += "begin "; }
   void gradient_ready() override { log += "ready "; }
   void backward_ends() override { log += "end"; }
@@ -28,7 +29,7 @@ struct CountingObserver : GradientObserver {
 TEST_CASE_FIXTURE(OnCpu, "contributions add up, in and out of a flat buffer, until the gradient is cleared") {
   const Tensor x = variable({1, 2});
   SUBCASE("loose") {}
-  SUBCASE("packed") { pack({x}); }
+  SUBCASE("packed") { FlatBuffers::gather({x}); }
   const Tensor square = x * x;
   sum(square + square * x + x).backward();
   CHECK(x.grad().values() == Floats{6, 17});

@@ -1,21 +1,19 @@
 #include <doctest/doctest.h>
 
-#include <ringlet/core/flat_buffer.hpp>
 #include <ringlet/layers/layers.hpp>
 #include <tests/support/on_cpu.hpp>
 
 using namespace ringlet;
 using Floats = std::vector<float>;
 
-TEST_CASE_FIXTURE(OnCpu, "parameters keep their values in the flat buffer, and frozen ones stay out") {
+TEST_CASE_FIXTURE(OnCpu, "asking for the parameters lists frozen ones too, and moves none") {
   Sequential model;
-  Linear& first = model.append<Linear>(3, 5);
-  Linear& second = model.append<Linear>(5, 2);
+  const Linear& first = model.append<Linear>(3, 5);
+  model.append<Linear>(5, 2);
   first.bias.set_requires_grad(false);
-  const Floats before = second.weight.values();
-  CHECK(model.parameters().size() == 3);
-  CHECK(adjacent(first.weight, second.weight));
-  CHECK(second.weight.values() == before);
+  const float* before = first.weight.data();
+  CHECK(model.parameters().size() == 4);
+  CHECK(first.weight.data() == before);
   CHECK(model.state()[3].name == "1.bias");
 }
 

@@ -41,7 +41,7 @@ Steps load(const Dataset& data, int ranks, const LoaderOptions& options, int64_t
   Steps steps;
   for (int rank = 0; rank < ranks; ++rank) {
     Loader loader(data, Seat(rank, ranks), options);
-    loader.epoch(epoch + 1);  // leaves prefetched batches behind
+    loader.epoch(epoch + 1).begin();  // leaves prefetched batches behind
     loader.seek(epoch, position);
     while (const Batch* batch = loader.next()) {
       const std::vector<float> inputs = batch->inputs.values();
@@ -113,7 +113,7 @@ TEST_CASE_FIXTURE(OnCpu, "a worker's error comes out with its batch") {
   Dataset data = noise(12);
   data.images = std::make_shared<Failing>();
   Loader loader(data, Seat(0, 1), {.batch_size = 4, .shuffle = false, .workers = 3});
-  CHECK(loader.epoch(0).batch != nullptr);
+  CHECK(loader.epoch(0).begin().batch != nullptr);
   CHECK_THROWS_WITH_AS(loader.next(), "image 5", InputError);
 }
 

@@ -50,6 +50,8 @@ double apply(Activation activation, double x) {
     case Activation::relu:
       return x < 0 ? 0 : x;
     case Activation::gelu:
+      return 0.5 * x * std::erfc(-x / std::numbers::sqrt2);
+    case Activation::gelu_tanh:
       return 0.5 * x * (1 + std::tanh(std::sqrt(2 / std::numbers::pi) * (x + 0.044715 * x * x * x)));
     case Activation::sigmoid:
       return 1 / (1 + std::exp(-x));
@@ -60,7 +62,7 @@ double apply(Activation activation, double x) {
 }
 
 std::string label(Activation activation) {
-  constexpr const char* kLabels[] = {"", " + relu", " + gelu", " + sigmoid"};
+  constexpr const char* kLabels[] = {"", " + relu", " + gelu", " + gelu_tanh", " + sigmoid"};
   return kLabels[static_cast<int>(activation)];
 }
 

@@ -9,7 +9,9 @@
 #include <string>
 #include <vector>
 
+#include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/batch_scope.hpp>
 #include <ringlet/core/ops.hpp>
 
 namespace ringlet::table {

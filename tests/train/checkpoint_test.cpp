@@ -51,7 +51,6 @@ TEST_CASE_FIXTURE(SavedRun, "a restored run takes the very same next step") {
 
   Training restored;
   checkpoint.restore(restored.model, restored.optimizer);
-  restored.optimizer.state_changed();
   for (Training* training : {&saved, &restored}) training->step(2);
   CHECK(restored.model.conv.weight.values() == saved.model.conv.weight.values());
   CHECK(restored.model.norm.running.variance.values() == saved.model.norm.running.variance.values());
@@ -76,5 +75,5 @@ TEST_CASE_FIXTURE(SavedRun, "a flipped bit or a cut, anywhere, is detected") {
 TEST_CASE_FIXTURE(SavedRun, "another optimizer's state is refused") {
   Net model;
   CHECK_THROWS_WITH_AS(Checkpoint(path).restore(model, Sgd(model.parameters())),
-                       doctest::Contains("optimizer.exp_avg.0, which this run lacks"), InputError);
+                       doctest::Contains("optimizer.exp_avg.conv.bias, which this run lacks"), InputError);
 }

@@ -49,10 +49,9 @@ Row attention_row(const std::vector<int32_t>& lengths, const Heads& heads, doubl
   const int64_t width = heads.count * heads.size;
   const Mask mask(tokens, probability);
   const auto op = [=](const Tensors& in) -> Tensors {
-    set_row_keys(tensor_of(mask.keys));
+    const BatchScope scope({}, tensor_of(mask.keys));
     const Tensor out =
         causal_attention(in[0], Sequences(lengths), heads.count, static_cast<float>(probability));
-    set_row_keys({});
     return {out};
   };
   const auto reference = [=](const Arrays& in) -> Arrays {

@@ -88,6 +88,7 @@ Rows elementwise_on(int64_t count) {
               [](double x) { return x * -1.5 + 0.25; }),
           activation_row(Activation::relu, normal(shape)),
           activation_row(Activation::gelu, normal(shape, 2)),
+          activation_row(Activation::gelu_tanh, normal(shape, 2)),
           activation_row(Activation::sigmoid, normal(shape, 2)),
           in_place_row(count)};
 }
@@ -162,10 +163,9 @@ Row dropout_row(const Shape& shape, double probability, bool residual, uint32_t 
   return {.name = fmt::format("dropout {} after {} masks", probability, masks_before),
           .inputs = {normal(shape), normal(shape).only_if(residual)},
           .op = [=](const Tensors& in) -> Tensors {
-            set_row_keys(tensor_of(mask.keys));
+            const BatchScope scope({}, tensor_of(mask.keys));
             for (uint32_t i = 0; i < masks_before; ++i) dropout(in[0], 0.5F);
             const Tensor y = dropout(in[0], static_cast<float>(probability), in[1]);
-            set_row_keys({});
             return {y};
           },
           .reference = [=](const Arrays& in) -> Arrays {
@@ -185,6 +185,7 @@ Rows elementwise_rows() {
       activation_row(Activation::gelu, normal({kLargeCount})).large(),
       // Exponentials overflow out here.
       activation_row(Activation::gelu, normal({257}, 60)),
+      activation_row(Activation::gelu_tanh, normal({257}, 60)),
       activation_row(Activation::sigmoid, normal({1021}, 60)),
       unary(
           "one tensor used three times", normal({37}), [](const Tensor& x) { return x * x + x; },

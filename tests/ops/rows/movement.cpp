@@ -104,7 +104,19 @@ Row embedding_row(int64_t entries, int64_t width, const std::vector<int32_t>& id
 }
 
 Row stray_ids_row() {
-  Row row = embedding_row(5, 12, {2, -1, 4, 5, 2, 1 << 30});
+  const std::vector<int32_t> ids = {2, -1, 4, 5, 2, 1 << 30};
+  Row row = embedding_row(5, 12, ids);
+  // The op would refuse them, so this calls the kernels.
+  row.op = [=](const Tensors& in) -> Tensors {
+    const Tensor stray = tensor_of(ids), y = Tensor::empty({6, 12});
+    backend().embedding(in[0].data(), 5, 12, stray.data<int32_t>(), 6, y.data());
+    record("embedding", y, {in[0]}, [=](const Tensor& dy) {
+      add_gradient(in[0], [&](const Tensor& dtable) {
+        backend().embedding_backward(dtable.data(), 5, 12, stray.data<int32_t>(), 6, dy.data());
+      });
+    });
+    return {y};
+  };
   row.name += ", three outside the table";
   row.expects_nan = true;
   return row;

@@ -42,18 +42,21 @@ double clipped_gradient(const Arrays& in, const Options& options, int64_t i) {
   return in[kGradients][i] * std::min(1.0, options.max_norm / (std::sqrt(in[kSquaredNorm][0]) + 1e-6));
 }
 
-Row sgd_row(int64_t count, float momentum, const Options& options = {}) {
-  Row row = update_row(fmt::format("sgd, momentum {}", momentum), count, options,
-                       normal({count}).only_if(momentum != 0), Input().only_if(false));
+Row sgd_row(int64_t count, float momentum, const Options& options = {}, bool nesterov = false) {
+  Row row = update_row(fmt::format("sgd, momentum {}{}", momentum, nesterov ? ", Nesterov" : ""), count,
+                       options, normal({count}).only_if(momentum != 0), Input().only_if(false));
   row.op = [=](const Tensors& in) -> Tensors {
-    backend().sgd({update_of(in, options), momentum, in[kFirstState].data()});
+    backend().sgd({update_of(in, options), momentum, in[kFirstState].data(), nesterov});
     return {in[kWeights], in[kFirstState]};
   };
   row.reference = [=](const Arrays& in) -> Arrays {
     Array weights = in[kWeights], velocity = in[kFirstState];
     for (int64_t i = 0; std::isfinite(options.loss) && i < count; ++i) {
       double change = clipped_gradient(in, options, i) + options.decay * weights[i];
-      if (momentum != 0) change = velocity[i] = momentum * velocity[i] + change;
+      if (momentum != 0) {
+        velocity[i] = momentum * velocity[i] + change;
+        change = nesterov ? change + momentum * velocity[i] : velocity[i];
+      }
       weights[i] -= in[kRate][0] * change;
     }
     return {weights, velocity};
@@ -109,8 +112,9 @@ Rows optimizer_rows() {
                                  {.max_norm = 100},
                                  {.decay = 0.1F, .loss = std::nan("")},
                                  {.loss = HUGE_VAL}}) {
-    rows.insert(rows.end(), {sgd_row(70, 0, options), sgd_row(70, 0.5F, options),
-                             adam_row(70, false, 10, options), adam_row(70, true, 20'000, options)});
+    rows.insert(rows.end(),
+                {sgd_row(70, 0, options), sgd_row(70, 0.5F, options), sgd_row(70, 0.5F, options, true),
+                 adam_row(70, false, 10, options), adam_row(70, true, 20'000, options)});
   }
   return rows;
 }

@@ -133,6 +133,27 @@ Row cross_entropy_row(int64_t rows, int64_t classes, int64_t global_count, doubl
           .condition = 4 * deviation};
 }
 
+Row smoothed_row(int64_t rows, int64_t classes, double smoothing) {
+  const std::vector<int32_t> targets = integers(rows, classes);
+  const auto reference = [=](const Arrays& in) {
+    Arrays loss = mean_loss(in[0], targets, rows + 2);
+    loss[0][0] *= 1 - smoothing;
+    for (int32_t each = 0; each < classes; ++each) {
+      loss[0][0] += smoothing / static_cast<double>(classes) *
+                    mean_loss(in[0], std::vector(rows, each), rows + 2)[0][0];
+    }
+    return loss;
+  };
+  return {.name = fmt::format("cross_entropy smoothed by {}", smoothing),
+          .inputs = {normal({rows, classes}, 2)},
+          .op = [=](const Tensors& in) -> Tensors {
+            return {cross_entropy(in[0], tensor_of(targets), rows + 2, static_cast<float>(smoothing))};
+          },
+          .reference = reference,
+          .terms = rows * classes,
+          .condition = 8};
+}
+
 // The kernel itself, whose gradient may replace the logits.
 Row fused_loss_row(const std::vector<int32_t>& targets, int64_t classes, bool with_gradient) {
   const auto rows = static_cast<int64_t>(targets.size());
@@ -241,7 +262,7 @@ Rows gemm_rows() {
                               });
     }
   }
-  for (const Activation activation : {Activation::gelu, Activation::sigmoid}) {
+  for (const Activation activation : {Activation::gelu_tanh, Activation::sigmoid}) {
     rows.push_back(gemm_row({13, 70, 24}, {.bias = true, .activation = activation}));
     rows.push_back(gemm_row({4, 9, 1100}, {.activation = activation, .addend = Addend::separate}));
   }
@@ -260,6 +281,7 @@ Rows linear_rows() {
                                 layer_row(is_linear, {2, 3, 11}, 5, true, Activation::sigmoid),
                                 layer_row(is_linear, {32, 64}, 48, true, Activation::relu),
                                 layer_row(is_linear, {37, 67}, 71, true, Activation::gelu),
+                                layer_row(is_linear, {37, 67}, 71, true, Activation::gelu_tanh),
                                 layer_row(is_linear, {8, 20}, 36, true, Activation::relu).unaligned(),
                                 layer_row(is_linear, {9, 33}, 10, true, Activation::relu).frozen(0),
                                 layer_row(is_linear, {9, 33}, 17, true, Activation::gelu).frozen(1).frozen(2),
@@ -282,6 +304,9 @@ Rows cross_entropy_rows() {
       cross_entropy_row(3, 1031, 3),
       cross_entropy_row(3, 4096, 3),
       cross_entropy_row(4, 10, 4).with_nan(0, 39),
+      smoothed_row(0, 4, 0.125),
+      smoothed_row(7, 10, 0.125),
+      smoothed_row(3, 37, 1),
       fused_loss_row(integers(9, 10), 10, true),
       fused_loss_row(integers(5, 129), 129, true).unaligned(),
       fused_loss_row({0, 50256}, 50257, true),
