@@ -1,5 +1,7 @@
 ringlet_library(data SOURCES *.cpp readers/*.cpp LINK ringlet_io)
-target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE})
+target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE} nlohmann_json::nlohmann_json)
+# Parsing a few fields takes microseconds; optimizing the JSON parser takes half a minute.
+set_source_files_properties(reading_rules.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # At -O2 the compiler would not vectorize the loops of resizing.
 set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

@@ -4,7 +4,9 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/data/readers/pictures.hpp>
 #include <ringlet/data/readers/readers.hpp>
+#include <ringlet/data/readers/table.hpp>
 
 namespace ringlet {
 namespace {
@@ -34,8 +36,37 @@ DataSplits read_any(const Path& path, const ReadOptions& options) {
 
 }  // namespace
 
-DataSplits load_images(const std::string& path, const ReadOptions& options) {
+DataSplits read_splits(const std::string& path, const ReadOptions& options) {
   DataSplits data = read_any(path, options);
+  data.rules = options.rules;
+  if (data.is_cifar) data.known = KnownSet::cifar_10;
+  return data;
+}
+
+Inputs read_inputs(const std::string& path, const ReadOptions& options) {
+  Inputs inputs;
+  if (is_folder(path) || is_picture(path)) {
+    const std::vector<std::string> paths = is_folder(path) ? pictures_under(path) : std::vector{path};
+    if (paths.empty()) fail<InputError>("{} holds no pictures", path);
+    const Pictures pictures = open_pictures(paths, options);
+    inputs = {{pictures.images, {}, {pictures.size}}, {}, pictures.mixed_sizes, pictures.notices};
+    for (int32_t index = 0; index < std::ssize(paths); ++index) {
+      if (pictures.skipped[index]) continue;
+      inputs.images.samples.push_back({index, 0});
+      inputs.names.push_back(paths[index]);
+    }
+    return inputs;
+  }
+  Table table = read_pixel_csv(path);
+  table.labels.assign(table.images->count, 0);
+  inputs = {.images = join_tables(table, std::nullopt).train, .notices = table.corrections};
+  for (int64_t row = 1; row <= table.images->count; ++row) inputs.names.push_back(std::to_string(row));
+  return inputs;
+}
+
+DataSplits load_images(const std::string& path, const ReadOptions& options) {
+  DataSplits data = read_splits(path, options);
+  if (data.test.samples.empty()) data.test = data.validation;
   if (data.test.samples.empty()) hold_out(data, options.held_out);
   return data;
 }

@@ -48,18 +48,29 @@ std::optional<Path> find_debian_fashion_mnist() {
   return std::nullopt;
 }
 
+std::string where_it_is_not() {
+  return fmt::format("MNIST is not in datasets/, data/, this folder, ../data/, ~/datasets/, ~/data/ or {}",
+                     cache_folder().string());
+}
+
 }  // namespace
 
-DataSplits load_mnist(const std::string& path, const ReadOptions& options) {
-  if (!path.empty()) return load_images(path, options);
-  if (const auto folder = find_mnist()) return load_images(*folder, options);
+std::string mnist_folder() {
+  if (const auto folder = find_mnist()) return *folder;
+  fail<InputError>("{}. Name its folder, or fetch it with `mnist_ddp --download`", where_it_is_not());
+}
 
+DataSplits load_mnist(const std::string& path, const ReadOptions& options) {
+  return load_images(path.empty() ? mnist_folder() : path, options);
+}
+
+DataSplits read_mnist_or_stand_in(const ReadOptions& options) {
+  if (const auto folder = find_mnist()) return read_splits(*folder, options);
   const std::optional<Path> fashion = find_debian_fashion_mnist();
-  DataSplits data = fashion ? load_images(*fashion, options) : generate_digits();
+  DataSplits data = fashion ? read_splits(*fashion, options) : generate_digits();
   data.notices.push_back(fmt::format(
-      "MNIST is not in datasets/, data/, this folder, ../data/, ~/datasets/, ~/data/ or {}, so this run uses "
-      "{}. To get MNIST, add --download, or name its folder with --data.",
-      cache_folder().string(),
+      "{}, so this run uses {}. To get MNIST, add --download, or name its folder with --data.",
+      where_it_is_not(),
       fashion ? "Fashion-MNIST: pictures of clothes, which are harder than digits" : "generated digits"));
   return data;
 }

@@ -1,9 +1,18 @@
-// Fetching MNIST. `load_mnist` is in dataset.hpp.
+// Finding and fetching MNIST. `load_mnist` is in dataset.hpp.
 #pragma once
 
 #include <string>
 
+#include <ringlet/data/dataset.hpp>
+
 namespace ringlet {
+
+// The first of the usual folders that holds MNIST. With none, an InputError lists them.
+std::string mnist_folder();
+
+// For a first training run: MNIST from the usual folders, else Fashion-MNIST from Debian's package, else
+// generated digits. `notices` says which.
+DataSplits read_mnist_or_stand_in(const ReadOptions& options = {});
 
 // Puts MNIST's four files into `folder`, or without one into the user's cache, unless `load_mnist` would
 // find them anyway. `mirror` replaces the usual address. Several processes may call it at once.
