@@ -8,18 +8,10 @@
 #include <ringlet/core/random.hpp>
 #include <ringlet/data/loader.hpp>
 #include <tests/support/on_cpu.hpp>
+#include <tests/support/seat.hpp>
 
 namespace ringlet {
 namespace {
-
-// A Loader asks a group only for its rank and size.
-struct Seat : ProcessGroup {
-  Seat(int rank, int size) : ProcessGroup(rank, size) {}
-  const char* name() const override { return "seat"; }
-  bool capturable() const override { return false; }
-  void start(const Collective& /*collective*/) override { FAIL("a collective"); }
-  std::shared_ptr<ProcessGroup> split(const std::vector<int>& /*ranks*/) override { return nullptr; }
-};
 
 constexpr ImageSize kSize{3, 5, 6};
 

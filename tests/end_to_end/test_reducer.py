@@ -13,6 +13,7 @@ def test_gradients_are_those_of_one_model_on_all_batches(device, backend, ranks)
         require_double("nccl")
     result = run("reducer_check", "--device", device, "--backend", backend, "--nproc", ranks)
     assert "all gradients agree" in result.stdout
+    assert result.stdout.count("after launch: 6\n") == ranks
 
 
 def test_unequal_models_are_named():

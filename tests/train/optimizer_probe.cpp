@@ -5,16 +5,24 @@
 #include <ringlet/io/tensor_file.hpp>
 #include <ringlet/train/launch.hpp>
 #include <ringlet/train/optimizers.hpp>
-#include <ringlet/train/settings.hpp>
 
 using namespace ringlet;
 
 int main(int argc, char** argv) {
-  TrainSettings settings;
+  std::string given, out, rule;
+  int64_t steps = 0;
+  SgdOptions options;
   Flags flags;
-  settings.add_flags(flags);
+  flags.text("--init", given, "The weights and gradients");
+  flags.text("--out", out, "The file to write");
+  flags.choice("--optimizer", rule, {"sgd", "adam", "adamw"}, "The update rule");
+  flags.number("--max-steps", steps, "Steps");
+  flags.number("--lr", options.lr, "Learning rate");
+  flags.number("--momentum", options.momentum, "Momentum");
+  flags.number("--wd", options.weight_decay, "Weight decay");
+  flags.number("--clip", options.clip, "Largest norm");
   return launch(flags, argc, argv, [&](World&) {
-    const TensorFile file = read_tensor_file(settings.init);
+    const TensorFile file = read_tensor_file(given);
     const auto load = [&](const std::string& name) {
       if (!file.tensors.contains(name)) return Tensor();
       return Tensor::from(file.tensors.at(name).floats(), Shape(file.tensors.at(name).shape));
@@ -26,8 +34,12 @@ int main(int argc, char** argv) {
       named.push_back({name, parameters.back()});
     }
 
-    const std::unique_ptr<Optimizer> optimizer = settings.make_optimizer(parameters);
-    for (int64_t step = 0; step < settings.max_steps; ++step) {
+    const AdamOptions adam{.lr = options.lr, .weight_decay = options.weight_decay, .clip = options.clip};
+    std::unique_ptr<Optimizer> optimizer;
+    if (rule == "sgd") optimizer = std::make_unique<Sgd>(parameters, options);
+    if (rule == "adam") optimizer = std::make_unique<Adam>(parameters, adam);
+    if (rule == "adamw") optimizer = std::make_unique<AdamW>(parameters, adam);
+    for (int64_t step = 0; step < steps; ++step) {
       optimizer->zero_grad();
       for (size_t index = 0; index < parameters.size(); ++index) {
         const Tensor gradient = load(fmt::format("gradient.{}.{}", step, index));
@@ -35,6 +47,6 @@ int main(int argc, char** argv) {
       }
       optimizer->step();
     }
-    write_safetensors(settings.out, named);
+    write_safetensors(out, named);
   });
 }

@@ -1,5 +1,6 @@
 // Runs on several ranks. In each case, the gradients under DataParallel must be those that one plain model
-// gets from every rank's loss in turn.
+// gets from every rank's loss in turn, averaged as by PyTorch.
+#include <algorithm>
 #include <cmath>
 
 #include <ringlet/core/autograd.hpp>
@@ -32,7 +33,8 @@ Tensor batch_of(int rank, uint64_t number = 0) {
 }
 Tensor loss_of(const Tensor& y) { return sum(y * y); }
 
-void require_same_gradients(const std::string& name, const Module& model, const Module& reference) {
+void require_same_gradients(const std::string& name, const Module& model, const Module& reference,
+                            int ranks) {
   const std::vector<NamedTensor> expected = reference.named_parameters(), actual = model.named_parameters();
   for (size_t index = 0; index < expected.size(); ++index) {
     const Tensor want = expected[index].tensor.grad(), got = actual[index].tensor.grad();
@@ -40,7 +42,7 @@ void require_same_gradients(const std::string& name, const Module& model, const 
       fail("{}: only one side has a gradient for {}", name, actual[index].name);
     }
     if (!want.defined()) continue;
-    const std::vector<float> wanted = want.values(), gotten = got.values();
+    const std::vector<float> wanted = (want / static_cast<float>(ranks)).values(), gotten = got.values();
     for (size_t i = 0; i < wanted.size(); ++i) {
       if (!(std::abs(gotten[i] - wanted[i]) <= 1e-5F * (1 + std::abs(wanted[i])))) {
         fail("{}: the gradient of {} has {}, not {}", name, actual[index].name, gotten[i], wanted[i]);
@@ -78,8 +80,13 @@ std::vector<Case> cases() {
   return {
       {"plain", whole_net},
       {"frozen", whole_net, [](Net& net) { net.b.set_trainable(false); }},
-      {"packed in parts", whole_net, [](Net& net) { net.b.parameters(); }},
-      {"header too small", whole_net, [](Net& net) { net.a.parameters(); }},
+      {"laid out before", whole_net, [](Net& net) { Sgd(net.b.parameters()).zero_grad(); }},
+      {"thawed later",
+       [](Net& net, int rank, auto) {
+         net.set_trainable(true);
+         whole_net(net, rank, nullptr);
+       },
+       [](Net& net) { net.a.set_trainable(false); }},
       {"unused", [](Net& net, int rank, auto) { loss_of(net.c(net.a(batch_of(rank)))).backward(); }},
       {"used by some ranks", layer_by_rank},
       {"used by some ranks, declared", layer_by_rank, [](Net&) {}, true},
@@ -113,7 +120,7 @@ void check(World& world, const Case& test, double bucket_mb) {
   for (int round = 0; round < 2; ++round) {
     for (const Tensor& parameter : net->parameters()) parameter.clear_grad();
     test.step(*net, world.rank(), &parallel);
-    require_same_gradients(test.name, *net, *reference);
+    require_same_gradients(test.name, *net, *reference, world.size());
   }
 }
 
@@ -134,8 +141,8 @@ void check_models_on_own_groups(World& world) {
   };
   step(*body, *head, world.rank());
   for (int rank = 0; rank < world.size(); ++rank) step(*plain_body, *plain_head, rank);
-  require_same_gradients("the model of all ranks", *body, *plain_body);
-  if (group) require_same_gradients("the model of a subgroup", *head, *plain_head);
+  require_same_gradients("the model of all ranks", *body, *plain_body, world.size());
+  if (group) require_same_gradients("the model of a subgroup", *head, *plain_head, group->size());
 }
 
 void check_no_sync_is_silent(World& world) {
@@ -145,23 +152,49 @@ void check_no_sync_is_silent(World& world) {
   // Only one rank runs the pass, so any collective would leave the ranks out of step.
   if (world.rank() != 1) return;
   for (Net* model : {net.get(), reference.get()}) whole_net(*model, 1, nullptr);
-  require_same_gradients("no_sync", *net, *reference);
+  require_same_gradients("no_sync", *net, *reference, world.size());
 }
 
+bool same_on_all_ranks(World& world, const Tensor& tensor) {
+  const std::vector<float> values = tensor.values();
+  const auto copies = world.all_gather({reinterpret_cast<const char*>(values.data()), tensor.bytes()});
+  return std::ranges::count(copies, copies[0]) == world.size();
+}
+
+// Through a thaw, and with the running statistics of a BatchNorm that sees only its own rank's samples.
 void check_replicas_stay_identical(World& world) {
-  const auto net = net_from_seed(world.rank());
-  const DataParallel parallel(*net, world, {.bucket_mb = 0.0002});
-  Adam optimizer(net->parameters(), {.lr = 0.1, .clip = 1});
+  Sequential net;
+  Linear& late = net.append<Linear>(6, 6);
+  const BatchNorm2d& norm = net.append<BatchNorm2d>(6);
+  net.append<Linear>(6, 6);
+  late.set_trainable(false);
+  const DataParallel parallel(net, world, {.bucket_mb = 0.0002});
+  Adam optimizer(net.parameters(), {.lr = 0.1, .clip = 1});
+  const std::vector<float> frozen = late.weight.values();
   for (uint64_t step = 0; step < 10; ++step) {
+    late.set_trainable(step > 3);
     optimizer.zero_grad();
-    loss_of((*net)(batch_of(world.rank(), step))).backward();
+    const Tensor loss = loss_of(net(batch_of(world.rank(), step)));
+    const std::vector<float> own_mean = norm.running.mean.values();
+    loss.backward();
+    if (world.is_main() && norm.running.mean.values() != own_mean) fail("rank 0's statistics have changed");
     optimizer.step();
   }
-  for (const auto& [name, tensor] : net->state()) {
-    const std::vector<float> values = tensor.values();
-    const auto replicas = world.all_gather({reinterpret_cast<const char*>(values.data()), tensor.bytes()});
-    if (replicas[0] != replicas[world.rank()]) fail("the replicas of {} have drifted apart", name);
+  if (late.weight.values() == frozen) fail("the thawed layer has not trained");
+  for (const auto& [name, tensor] : net.state()) {
+    if (tensor.dtype() == DType::f32 && !same_on_all_ranks(world, tensor)) {
+      fail("the replicas of {} have drifted apart", name);
+    }
   }
+}
+
+void check_ranks_draw_their_own_noise(World& world) {
+  const auto net = net_from_seed(0);
+  const DataParallel parallel(*net, world);
+  if (!same_on_all_ranks(world, Linear(3, 3).weight)) fail("a later layer starts differently on each rank");
+  if (same_on_all_ranks(world, default_random().normal_tensor({4}))) fail("all ranks draw the same noise");
+  default_random() = Random({0});
+  if (same_on_all_ranks(world, dropout(Tensor::full({4, 16}, 1), 0.5F))) fail("all ranks draw the same mask");
 }
 
 }  // namespace
@@ -170,7 +203,8 @@ int main(int argc, char** argv) {
   bool unequal_models = false;
   Flags flags;
   flags.toggle("--unequal-models", unequal_models, "Give rank 1 a wider layer");
-  return launch(flags, argc, argv, [&](World& world) {
+  static Tensor survivor;
+  const int status = launch(flags, argc, argv, [&](World& world) {
     if (unequal_models) {
       Linear layer(4, world.rank() == 1 ? 3 : 2);
       const DataParallel parallel(layer, world);
@@ -181,7 +215,11 @@ int main(int argc, char** argv) {
     }
     check_models_on_own_groups(world);
     check_replicas_stay_identical(world);
+    check_ranks_draw_their_own_noise(world);
+    survivor = Tensor::full({}, 3);
     world.group().barrier();
     if (world.is_main()) fmt::print("all gradients agree\n");
   });
+  if (survivor.defined()) fmt::print("after launch: {}\n", (survivor * 2).item());
+  return status;
 }

@@ -114,8 +114,7 @@ void train(rl::World& world, const std::string& data, int epochs, int64_t batch_
       const int64_t rows = batch.inputs.size(0);
       const auto distance_from = [&](float verdict, const rl::Tensor& images) {
         const rl::Tensor wanted = rl::Tensor::full({rows, 1}, verdict);
-        return rl::mse_loss(dense.model(images), wanted, batch.global_count) +
-               rl::mse_loss(conv.model(images), wanted, batch.global_count);
+        return rl::mse_loss(dense.model(images), wanted) + rl::mse_loss(conv.model(images), wanted);
       };
       for (rl::Adam* optimizer : {&generator.optimizer, &dense.optimizer, &conv.optimizer}) {
         optimizer->zero_grad();
@@ -129,8 +128,9 @@ void train(rl::World& world, const std::string& data, int epochs, int64_t batch_
       // While the critics are frozen, they compute and send no gradients of their own.
       dense.model.set_trainable(false);
       conv.model.set_trainable(false);
-      last_loss = distance_from(1, fakes);
-      last_loss.backward();
+      const rl::Tensor loss = distance_from(1, fakes);
+      loss.backward();
+      last_loss = loss.detach() * batch.share.fraction;
       generator.optimizer.step();
       dense.model.set_trainable(true);
       conv.model.set_trainable(true);

@@ -27,7 +27,7 @@ int main(int argc, char** argv) {
     for (int epoch = 0; epoch < 3; ++epoch) {
       for (const rl::Batch& batch : train.epoch(epoch)) {
         optimizer.zero_grad();
-        rl::cross_entropy(model(batch.inputs), batch.targets, batch.global_count).backward();
+        rl::cross_entropy(model(batch.inputs), batch.targets).backward();
         optimizer.step();
       }
     }

@@ -1,0 +1,10 @@
+# The example programs as commit 7d29592 had them. They stand for users' programs, so never edit them.
+set(programs own_model toy_ddp)
+if(RINGLET_IMAGES)
+  find_package(PNG REQUIRED)
+  list(APPEND programs gan)
+endif()
+foreach(program ${programs})
+  ringlet_program(released_${program} SOURCES ${program}.cpp LINK ringlet_train $<TARGET_NAME_IF_EXISTS:PNG::PNG>)
+  target_compile_options(released_${program} PRIVATE -O0)
+endforeach()
