@@ -2,6 +2,7 @@
 #include <ringlet/io/pickle.hpp>
 
 #include <algorithm>
+#include <charconv>
 #include <unordered_map>
 
 namespace ringlet {
@@ -15,8 +16,8 @@ constexpr size_t kMostValues = 4'000'000;
 // clang-format off
 enum Opcode : uint8_t {
   kMark = '(', kEmptyTuple = ')', kStop = '.', kPop = '0', kPopMark = '1', kBinBytes = 'B',
-  kShortBinBytes = 'C', kBinFloat = 'G', kBinInt = 'J', kBinInt1 = 'K', kBinInt2 = 'M', kNone = 'N',
-  kBinPersId = 'Q', kReduce = 'R', kBinString = 'T', kShortBinString = 'U', kBinUnicode = 'X',
+  kShortBinBytes = 'C', kBinFloat = 'G', kInt = 'I', kBinInt = 'J', kBinInt1 = 'K', kBinInt2 = 'M',
+  kNone = 'N', kBinPersId = 'Q', kReduce = 'R', kBinString = 'T', kShortBinString = 'U', kBinUnicode = 'X',
   kEmptyList = ']', kAppend = 'a', kBuild = 'b', kGlobal = 'c', kAppends = 'e', kBinGet = 'h',
   kLongBinGet = 'j', kBinPut = 'q', kLongBinPut = 'r', kSetItem = 's', kTuple = 't', kSetItems = 'u',
   kEmptyDict = '}', kProto = 0x80, kNewObj = 0x81, kTuple1 = 0x85, kTuple2 = 0x86, kTuple3 = 0x87,
@@ -28,7 +29,8 @@ enum Opcode : uint8_t {
 
 class Machine {
  public:
-  Machine(ByteCursor& input, std::deque<PickleValue>& values) : input_(input), values_(values) {}
+  Machine(ByteCursor& input, std::deque<PickleValue>& values, std::deque<std::string>& decoded)
+      : input_(input), values_(values), decoded_(decoded), decodable_(input.rest().size()) {}
 
   PickleValue* run() {
     for (;;) {
@@ -57,6 +59,12 @@ class Machine {
       case kNewTrue:
       case kNewFalse:
         return push_integer(opcode == kNewTrue ? 1 : 0);
+      case kInt: {  // Python 2 writes an int of over 32 bits as text
+        const std::string_view digits = line();
+        int64_t integer = 0;
+        std::from_chars(digits.data(), digits.data() + digits.size(), integer);
+        return push_integer(integer);
+      }
       case kBinInt:
         return push_integer(input_.next<int32_t>());
       case kBinInt1:
@@ -120,6 +128,8 @@ class Machine {
       case kNewObj:
       case kNewObjEx: {
         const Values parts = pop_last(opcode == kNewObjEx ? 3 : 2);
+        if (parts[0]->module == "_codecs" && parts[0]->text == "encode") return push_latin1(*parts[1]);
+        if (parts[0]->text == "bytes" && parts[1]->items.empty()) return push_text(0);
         return push({.kind = Kind::call, .callee = parts[0], .arguments = parts[1]});
       }
       case kBinPersId:
@@ -188,6 +198,27 @@ class Machine {
     return push_integer(integer);
   }
 
+  // Protocol 2 has no bytes. Python 3 writes them as text, in UTF-8, that is to be encoded as Latin-1.
+  bool push_latin1(const PickleValue& arguments) {
+    const PickleValue* spelt = arguments.at(0, Kind::text);
+    require(spelt != nullptr && spelt->text.size() <= decodable_);
+    const std::string_view text = spelt->text;
+    // A text can be recalled, so a short pickle could otherwise ask for any number of copies.
+    decodable_ -= text.size();
+    std::string& bytes = decoded_.emplace_back(text.size(), '\0');
+    size_t length = 0;
+    for (size_t at = 0; at < text.size(); ++at) {
+      auto byte = static_cast<uint8_t>(text[at]);
+      if (byte >= 0x80) {
+        if ((byte & 0xfe) != 0xc2 || ++at == text.size())
+          input_.damaged("its pickle has bytes beyond Latin-1");
+        byte = byte << 6 | (text[at] & 0x3f);
+      }
+      bytes[length++] = static_cast<char>(byte);
+    }
+    return push({.kind = Kind::text, .text = {bytes.data(), length}});
+  }
+
   bool extend(const Values& items, bool keyed) {
     PickleValue& container = *top();
     if ((keyed && items.size() % 2 != 0) || (container.has_keys != keyed && !container.items.empty())) {
@@ -232,6 +263,8 @@ class Machine {
 
   ByteCursor& input_;
   std::deque<PickleValue>& values_;
+  std::deque<std::string>& decoded_;
+  size_t decodable_;
   Values stack_;
   std::vector<size_t> marks_;
   std::unordered_map<uint64_t, PickleValue*> memo_;
@@ -239,6 +272,17 @@ class Machine {
 
 }  // namespace
 
-Pickle::Pickle(ByteCursor& input) : root_(Machine(input, values_).run()) {}
+const PickleValue* PickleValue::at(size_t index, Kind wanted) const {
+  return index < items.size() && items[index]->kind == wanted ? items[index] : nullptr;
+}
+
+const PickleValue* PickleValue::find(std::string_view key) const {
+  for (size_t index = 0; has_keys && index < items.size(); index += 2) {
+    if (items[index]->kind == Kind::text && items[index]->text == key) return items[index + 1];
+  }
+  return nullptr;
+}
+
+Pickle::Pickle(ByteCursor& input) : root_(Machine(input, values_, decoded_).run()) {}
 
 }  // namespace ringlet

@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <deque>
+#include <string>
 #include <string_view>
 #include <vector>
 
@@ -31,6 +32,11 @@ struct PickleValue {
   const PickleValue* callee = nullptr;
   const PickleValue* arguments = nullptr;
   const PickleValue* attributes = nullptr;
+
+  // One of `items`, or null if there is none of this kind.
+  const PickleValue* at(size_t index, Kind wanted) const;
+  // A dictionary's value under a key of text or bytes, or null.
+  const PickleValue* find(std::string_view key) const;
 };
 
 // Its values may refer to each other in cycles, and their texts point into the bytes that were read.
@@ -38,13 +44,21 @@ class Pickle {
  public:
   // Reads one pickle, and leaves `input` behind it.
   explicit Pickle(ByteCursor& input);
+  Pickle(const Pickle&) = delete;
+  Pickle& operator=(const Pickle&) = delete;
 
   const PickleValue& root() const { return *root_; }
   const std::deque<PickleValue>& values() const { return values_; }
 
  private:
   std::deque<PickleValue> values_;
+  std::deque<std::string> decoded_;  // the bytes that protocol 2 spells as text
   const PickleValue* root_;
 };
+
+// `head` is the start of a file.
+inline bool is_pickle(std::string_view head) {
+  return head.size() > 2 && head[0] == '\x80' && head[1] >= 2 && head[1] <= 5;
+}
 
 }  // namespace ringlet

@@ -7,6 +7,8 @@
 #include <set>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/memory_limit.hpp>
+#include <ringlet/io/checksum.hpp>
 #include <ringlet/io/json_text.hpp>
 
 namespace ringlet {
@@ -17,6 +19,9 @@ using Json = nlohmann::json;
 constexpr uint64_t kLengthBytes = 8;
 constexpr uint64_t kLongestHeader = 100'000'000;  // the format's own limit
 constexpr const char* kMetadataKey = "__metadata__";
+// A script that changes weights on purpose often copies the metadata, with a checksum that is then out of
+// date. It does not copy this padding at the header's end, so the checksum of weights counts only beside it.
+constexpr std::string_view kSeal = "        ";
 // In the order of StoredType, and of DType.
 constexpr std::string_view kStoredNames[] = {"F64", "F32", "F16", "BF16", "I64",
                                              "I32", "I16", "I8",  "U8",   "BOOL"};
@@ -73,7 +78,7 @@ std::pair<StoredTensor, Extent> parse_tensor(const std::string& path, const std:
   }
   const auto type = static_cast<StoredType>(known - std::begin(kStoredNames));
   const int64_t begin = offsets->front(), end = offsets->back();
-  if (byte_count(type, *shape) != end - begin) {
+  if (byte_count(size_of(type), *shape) != end - begin) {
     damaged(path, fmt::format("the shape of {} does not fit its {} bytes", shown(name), end - begin));
   }
   return {{type, *shape}, {static_cast<uint64_t>(begin), static_cast<uint64_t>(end)}};
@@ -90,6 +95,18 @@ void check_coverage(const std::string& path, std::vector<Extent> extents, uint64
     fail<InputError>("{} is cut short: {} bytes of its tensors are missing", path, covered - data_bytes);
   }
   if (covered < data_bytes) damaged(path, fmt::format("{} bytes follow its tensors", data_bytes - covered));
+}
+
+void verify_checksum(const TensorFile& file, bool sealed) {
+  // Two keys tell a checkpoint, since one of them may be what is damaged.
+  const Metadata& metadata = file.metadata;
+  const bool is_checkpoint =
+      metadata.contains("ringlet.checkpoint_format") || metadata.contains("ringlet.step");
+  const auto stated = metadata.find(kChecksumKey);
+  if (!is_checkpoint && !(sealed && stated != metadata.end())) return;
+  if (stated == metadata.end() || stated->second != checksum_of(file)) {
+    fail<InputError>("{} is damaged: its content does not match its checksum", file.path);
+  }
 }
 
 // ---- Writing
@@ -111,29 +128,14 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
                                 offset + tensor.bytes()));
     offset += tensor.bytes();
   }
-  std::string header = "{" + entries + "}";
+  std::string header = fmt::format("{{{}}}{}", entries, kSeal);
   header.resize((header.size() + 7) / 8 * 8, ' ');
   if (header.size() > kLongestHeader) fail("the names and metadata are too long for a safetensors file");
   return header;
 }
 
-template <class T>
-void write_span(AtomicFile& file, const T* values, size_t count) {
-  file.write({reinterpret_cast<const char*>(values), count * sizeof(T)});
-}
-
-template <class T>
-void write_elements(AtomicFile& file, const Tensor& tensor) {
-  // A piece at a time, so that saving needs next to no memory. Where the layout is permuted, a piece is made
-  // of whole slices of the first dimension.
-  constexpr int64_t kPiece = 1 << 18;
-  const Shape slices = tensor.shape().is_permuted() ? tensor.shape() : Shape{tensor.count()};
-  const int64_t slice = slices.with(0, 1).count(), step = std::max<int64_t>(1, kPiece / slice);
-  for (int64_t first = 0; first < slices[0]; first += step) {
-    const Shape piece = slices.with(0, std::min(step, slices[0] - first));
-    write_span(file, tensor.detach().view(first * slice, piece).values<T>().data(), piece.count());
-  }
-}
+// As a reader will see it: bytes that are not UTF-8 are replaced.
+std::string as_stored(const std::string& text) { return Json::parse(json_string(text)).get<std::string>(); }
 
 }  // namespace
 
@@ -145,8 +147,13 @@ TensorFile read_safetensors(const SharedFile& file) {
   const std::string& path = file->path();
   const uint64_t data_start = kLengthBytes + header_length(file->head(kLengthBytes));
   if (data_start > file->size()) fail<InputError>("{} is cut short: it ends inside its header", path);
-  const Json header = Json::parse(file->head(data_start).substr(kLengthBytes), nullptr, false);
-  if (!header.is_object()) damaged(path, "its header is not valid JSON");
+  constexpr double kParsedBytesEach = 40;  // at worst, for a header of nothing but brackets
+  require_memory(kParsedBytesEach * static_cast<double>(data_start), "the header of " + path);
+  const std::string text = file->head(data_start).substr(kLengthBytes);
+  const Json header = Json::parse(text, nullptr, false);
+  // The parser takes a zero byte for the end.
+  if (!header.is_object() || text.find('\0') != std::string::npos)
+    damaged(path, "its header is not valid JSON");
 
   TensorFile result{path};
   std::vector<Extent> extents;
@@ -163,25 +170,30 @@ TensorFile read_safetensors(const SharedFile& file) {
     extents.push_back(extent);
   }
   check_coverage(path, std::move(extents), file->size() - data_start);
+  verify_checksum(result, text.ends_with(kSeal));
   return result;
 }
 
 void write_safetensors(const std::string& path, const std::vector<NamedTensor>& tensors,
                        const Metadata& metadata) {
-  // The widest elements go first, so that every tensor is aligned for a reader that maps the file.
   std::vector<NamedTensor> ordered = tensors;
+  for (NamedTensor& named : ordered) named.name = as_stored(named.name);
+  Metadata notes;
+  for (const auto& [key, value] : metadata) notes[as_stored(key)] = as_stored(value);
+  notes[kChecksumKey] = checksum_of(notes, ordered);
+
+  // The widest elements go first, so that every tensor is aligned for a reader that maps the file.
   std::ranges::stable_sort(ordered, std::greater{},
                            [](const NamedTensor& named) { return size_of(named.tensor.dtype()); });
-  const std::string header = header_for(ordered, metadata);
+  const std::string header = header_for(ordered, notes);
   const uint64_t length = header.size();
 
   AtomicFile file(path);
-  write_span(file, &length, 1);
+  file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(header);
-  // In the order of DType.
-  constexpr void (*kWriters[])(AtomicFile&, const Tensor&) = {
-      write_elements<float>, write_elements<int32_t>, write_elements<uint8_t>, write_elements<int64_t>};
-  for (const auto& [name, tensor] : ordered) kWriters[static_cast<int>(tensor.dtype())](file, tensor);
+  for (const NamedTensor& named : ordered) {
+    for_each_piece(named.tensor, [&](std::string_view bytes) { file.write(bytes); });
+  }
   file.commit();
 }
 

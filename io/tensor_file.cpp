@@ -7,19 +7,12 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/memory_limit.hpp>
 #include <ringlet/io/safetensors.hpp>
 #include <ringlet/io/torch_file.hpp>
 
 namespace ringlet {
 namespace {
-
-float from_half(uint16_t bits) {
-  const uint32_t sign = (bits & 0x8000U) << 16, magnitude = (bits & 0x7fffU) << 13;
-  constexpr uint32_t kHalfInfinity = 0x7c00U << 13, kInfinity = 0x7f800000U;
-  if (magnitude >= kHalfInfinity) return std::bit_cast<float>(sign | kInfinity | magnitude);
-  // The exponent's bias grows from 15 to 127. Multiplying does that for subnormal numbers too.
-  return std::bit_cast<float>(sign | magnitude) * 0x1p112F;
-}
 
 float from_bfloat(uint16_t bits) { return std::bit_cast<float>(uint32_t{bits} << 16); }
 
@@ -49,6 +42,8 @@ std::vector<To> decoded(const std::vector<std::byte>& bytes, const Decode& decod
 template <class To>
 std::vector<To> converted(const StoredTensor& tensor) {
   const std::vector<std::byte> bytes = tensor.read();
+  const size_t count = bytes.size() / size_of(tensor.type);
+  require_memory(static_cast<double>(count * sizeof(To)), tensor.origin);
   switch (tensor.type) {
     case StoredType::f64:
       return decoded<To, double>(bytes);
@@ -71,6 +66,29 @@ std::vector<To> converted(const StoredTensor& tensor) {
   }
 }
 
+void require_finite(const StoredTensor& stored, std::span<const std::byte> floats, const Tensor& target) {
+  std::vector<float> present;
+  for (size_t index = 0; index < floats.size() / sizeof(float); ++index) {
+    float value = 0;
+    std::memcpy(&value, floats.data() + index * sizeof value, sizeof value);
+    if (std::isfinite(value)) continue;
+    if (present.empty()) present = target.values();
+    if (present[index] == value || (std::isnan(present[index]) && std::isnan(value))) continue;
+    fail<InputError>(
+        "{} is not finite: its element {} is {}. The file is damaged, or its training had diverged",
+        stored.origin, index, std::isnan(value) ? "NaN" : "infinite");
+  }
+}
+
+TensorFile read_by_content(const SharedFile& file) {
+  const std::string head = file->head(512);
+  // A safetensors header may happen to be as long as another format's signature reads.
+  if (is_safetensors(head)) return read_safetensors(file);
+  if (is_torch_file(head)) return read_torch_file(file);
+  fail<InputError>("{} is neither safetensors nor a file from torch.save: it is {}", file->path(),
+                   describe_content(head));
+}
+
 }  // namespace
 
 size_t size_of(StoredType type) {
@@ -81,16 +99,23 @@ size_t size_of(StoredType type) {
 std::vector<float> StoredTensor::floats() const { return converted<float>(*this); }
 
 void StoredTensor::copy_to(const Tensor& tensor) const {
-  if (byte_count(type, shape) != tensor.count() * static_cast<int64_t>(size_of(type))) {
-    fail<InputError>("a stored tensor has another number of elements than {}", tensor.shape().str());
+  if (byte_count(size_of(type), shape) != tensor.count() * static_cast<int64_t>(size_of(type))) {
+    fail<InputError>("{} has another number of elements than {}", origin, tensor.shape().str());
   }
   if (tensor.count() == 0) return;
   switch (tensor.dtype()) {
-    case DType::f32:
+    case DType::f32: {
       // The largest tensors need no conversion, and so no second copy.
-      if (type != StoredType::f32 || tensor.shape().is_permuted()) return tensor.assign(floats());
+      if (type != StoredType::f32 || tensor.shape().is_permuted()) {
+        const std::vector<float> values = floats();
+        require_finite(*this, std::as_bytes(std::span(values)), tensor);
+        return tensor.assign(values);
+      }
+      const std::vector<std::byte> bytes = read();
+      require_finite(*this, bytes, tensor);
       tensor.note_write();
-      return backend().upload(tensor.data(), read().data(), tensor.bytes());
+      return backend().upload(tensor.data(), bytes.data(), bytes.size());
+    }
     case DType::i32:
       return tensor.assign(converted<int32_t>(*this));
     case DType::u8:
@@ -101,13 +126,9 @@ void StoredTensor::copy_to(const Tensor& tensor) const {
 }
 
 TensorFile read_tensor_file(const std::string& path) {
-  const auto file = std::make_shared<const InputFile>(path);
-  const std::string head = file->head(512);
-  // A safetensors header may happen to be as long as another format's signature reads.
-  if (is_safetensors(head)) return read_safetensors(file);
-  if (is_torch_file(head)) return read_torch_file(file);
-  fail<InputError>("{} is neither safetensors nor a file from torch.save: it is {}", path,
-                   describe_content(head));
+  TensorFile file = read_by_content(std::make_shared<const InputFile>(path));
+  for (auto& [name, tensor] : file.tensors) tensor.origin = fmt::format("{}: {}", path, shown(name));
+  return file;
 }
 
 }  // namespace ringlet

@@ -23,9 +23,11 @@ struct StoredTensor {
   std::vector<int64_t> shape;
   // Fetches its elements, row-major and little-endian. It throws an InputError if the file is damaged.
   std::function<std::vector<std::byte>()> read;
+  std::string origin;  // for messages, as in "model.pth: 'fc.bias'"
 
   std::vector<float> floats() const;
   // Converts the elements to `tensor`'s type and puts them there. The counts must be equal.
+  // A NaN or an infinity throws an InputError, unless `tensor` has the same there already, as a mask does.
   void copy_to(const Tensor& tensor) const;
 };
 
@@ -35,10 +37,11 @@ struct TensorFile {
   Metadata metadata;
 };
 
-// The content decides the format. Throws an InputError that says what is wrong with the file.
+// The content decides the format. Throws an InputError that says what is wrong with the file. One that
+// Ringlet wrote is read through once, to verify its checksum.
 TensorFile read_tensor_file(const std::string& path);
 
-// Writes safetensors. The file at `path` is replaced whole or not at all.
+// Writes safetensors, with a checksum. The file at `path` is replaced whole or not at all.
 void write_safetensors(const std::string& path, const std::vector<NamedTensor>& tensors,
                        const Metadata& metadata = {});
 

@@ -5,10 +5,9 @@
 #include <algorithm>
 #include <set>
 #include <tuple>
-#include <utility>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/io/common.hpp>
+#include <ringlet/core/printable.hpp>
 
 namespace ringlet {
 namespace {
@@ -27,15 +26,18 @@ std::string unwrapped(const std::string& name) {
   return dotted.substr(1);
 }
 
+// Files from before PyTorch 0.4.1 have no count of batches, and nothing here depends on it.
+bool is_optional(const std::string& name) { return name.ends_with("num_batches_tracked"); }
+
 // Pairs a model's tensors with a file's. A checkpoint keeps its weights in a section, such as `state_dict.`,
 // beside others that are no concern here.
 class Matcher {
  public:
-  Matcher(const std::vector<NamedTensor>& state, const TensorFile& file) {
+  Matcher(const std::vector<NamedTensor>& state, const TensorFile& file) : file_(file) {
     // A model may have a real part called `module`. Then dropping it could make two names equal.
-    if (!index(state, file)) {
+    if (!index(state)) {
       unwrap_ = false;
-      index(state, file);
+      index(state);
     }
     choose_section();
   }
@@ -43,10 +45,10 @@ class Matcher {
   const std::string& section() const { return section_; }
   bool has_rival_section() const { return rivals_ > 0; }
 
-  // The file's key for a tensor of the model, or null.
-  const std::string* key_for(const std::string& name) const {
+  // The file's tensor for one of the model, or null.
+  const StoredTensor* find(const std::string& name) const {
     const auto found = keys_.find(section_ + plain(name));
-    return found == keys_.end() ? nullptr : &found->second;
+    return found == keys_.end() ? nullptr : &file_.tensors.at(found->second);
   }
 
   // What the section holds beyond the model's tensors.
@@ -59,24 +61,24 @@ class Matcher {
     return surplus;
   }
 
- private:
   std::string plain(const std::string& name) const { return unwrap_ ? unwrapped(name) : name; }
 
-  bool index(const std::vector<NamedTensor>& state, const TensorFile& file) {
+ private:
+  bool index(const std::vector<NamedTensor>& state) {
     names_.clear();
     keys_.clear();
     for (const NamedTensor& named : state) names_.insert(plain(named.name));
-    for (const auto& [key, tensor] : file.tensors) keys_[plain(key)] = key;
-    return names_.size() == state.size() && keys_.size() == file.tensors.size();
+    for (const auto& [key, tensor] : file_.tensors) keys_[plain(key)] = key;
+    return names_.size() == state.size() && keys_.size() == file_.tensors.size();
   }
 
-  // The one with the most of the model's names. Among equals, such as the weights and their moving average, a
-  // usual name wins, and then the shortest.
+  // The one with the most of the model's names. Among equals the moving average wins, as it does in timm,
+  // then a usual name, and then the shortest.
   void choose_section() {
     std::map<std::string, size_t> hits;
     for (const auto& [key_name, key] : keys_) {
       for (const std::string& name : names_) {
-        if (!key_name.ends_with(name)) continue;
+        if (!key_name.ends_with(name) || is_optional(name)) continue;
         const std::string section = key_name.substr(0, key_name.size() - name.size());
         if (section.empty() || section.ends_with('.')) ++hits[section];
       }
@@ -86,13 +88,15 @@ class Matcher {
       const std::string& section = hit.first;
       const bool usual = section.empty() || section == "state_dict." || section == "model." ||
                          section == "model_state_dict.";
-      return std::tuple(hit.second, usual, -std::ssize(section));
+      const bool averaged = section == "state_dict_ema." || section == "model_ema.";
+      return std::tuple(hit.second, averaged, usual, -std::ssize(section));
     };
     const auto best = std::ranges::max_element(hits, {}, merit);
     section_ = best->first;
     rivals_ = std::ranges::count_if(hits, [&](const auto& hit) { return hit.second == best->second; }) - 1;
   }
 
+  const TensorFile& file_;
   bool unwrap_ = true;
   std::set<std::string> names_;
   Keys keys_;
@@ -100,82 +104,181 @@ class Matcher {
   int64_t rivals_ = 0;
 };
 
-bool differs_in_outputs_only(const std::vector<int64_t>& stored, const Shape& shape) {
-  return !stored.empty() && shape.rank() > 0 &&
-         std::ranges::equal(std::span(stored).subspan(1), shape.sizes().subspan(1));
-}
+std::string top_part(const std::string& name) { return name.substr(0, name.find('.')); }
 
-// Old GPT-2 files hold their causal masks, and some repeat the embedding as the head that is tied to it.
-bool is_redundant(const std::string& name, const StoredTensor& tensor, const TensorFile& file,
-                  const Matcher& matcher) {
-  if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias")) return true;
-  const std::string* embedding = matcher.key_for("wte.weight");
-  return name == "lm_head.weight" && embedding != nullptr &&
-         file.tensors.at(*embedding).read() == tensor.read();
-}
+// What is to be copied where. Making it checks every name and shape, and changes nothing.
+class Plan {
+ public:
+  Plan(const Module& model, const TensorFile& file, const LoadOptions& options)
+      : file_(file), options_(options), state_(model.state()), matcher_(state_, file) {
+    if (matcher_.has_rival_section()) {
+      notices.push_back(fmt::format("{} holds several sets of weights; using those under {}", file.path,
+                                    shown(matcher_.section())));
+    }
+    Keys surplus = matcher_.surplus();
+    const auto in_body = [&](const NamedTensor& named) { return !in_head(named.name); };
+    const auto has_its_head = [&](const NamedTensor& named) { return in_body(named) || rows_fit(named); };
+    const bool other_head = options.head_rows.empty() && std::ranges::any_of(state_, in_body) &&
+                            !std::ranges::all_of(state_, has_its_head);
+    if (other_head) set_head_aside(surplus);
+    refuse_missing(surplus);
+    check_shapes();
+    refuse(surplus);
+  }
 
-void refuse_missing(const std::vector<NamedTensor>& state, const TensorFile& file, const Matcher& matcher) {
-  std::vector<const NamedTensor*> missing;
-  for (const NamedTensor& named : state) {
-    const auto supplies_it = [&](const NamedTensor& other) {  // a tied tensor needs only one of its names
-      return other.tensor.is(named.tensor) && matcher.key_for(other.name) != nullptr;
-    };
-    // Files from before PyTorch 0.4.1 have no count of batches, and nothing here depends on it.
-    if (!named.name.ends_with("num_batches_tracked") && std::ranges::none_of(state, supplies_it)) {
-      missing.push_back(&named);
+  void carry_out() const {
+    for (const auto& [name, tensor] : state_) {
+      const StoredTensor* stored = matcher_.find(name);
+      if (stored == nullptr || (fresh_head_ && in_head(name))) continue;
+      if (in_head(name) && !options_.head_rows.empty()) {
+        copy_rows(*stored, tensor);
+      } else {
+        stored->copy_to(tensor);
+      }
+      if (name.ends_with("running_var") &&
+          std::ranges::any_of(tensor.values(), [](float x) { return x < 0; })) {
+        fail<InputError>("{} is damaged: it holds a negative variance", stored->origin);
+      }
     }
   }
-  if (missing.empty()) return;
-  const Keys surplus = matcher.surplus();
-  fail<InputError>("{} lacks {} of the model's {} tensors, such as '{}' {}{}", file.path, missing.size(),
-                   state.size(), missing[0]->name, missing[0]->tensor.shape().str(),
-                   surplus.empty() ? "" : "; it has others, such as " + shown(surplus.begin()->second));
-}
-
-}  // namespace
-
-std::vector<std::string> load_weights(Module& model, const TensorFile& file, const LoadOptions& options) {
-  const std::vector<NamedTensor> state = model.state();
-  const Matcher matcher(state, file);
-  refuse_missing(state, file, matcher);
 
   std::vector<std::string> notices;
-  if (matcher.has_rival_section()) {
-    notices.push_back(fmt::format("{} holds several sets of weights; using those under {}", file.path,
-                                  shown(matcher.section())));
+
+ private:
+  bool in_head(const std::string& name) const {
+    return !options_.replaceable_head.empty() && name.starts_with(options_.replaceable_head + ".");
   }
-  const auto in_head = [&](const std::string& name) {
-    return !options.replaceable_head.empty() && name.starts_with(options.replaceable_head + ".");
-  };
-  bool replace_head = false;
-  for (const auto& [name, tensor] : state) {
-    const std::string* key = matcher.key_for(name);
-    if (key == nullptr) continue;
-    const std::vector<int64_t>& shape = file.tensors.at(*key).shape;
-    if (std::ranges::equal(shape, tensor.shape().sizes())) continue;
-    if (!in_head(name) || !differs_in_outputs_only(shape, tensor.shape())) {
-      fail<InputError>("{}: {} has shape [{}], but the model needs {}", file.path, shown(*key),
-                       fmt::join(shape, ", "), tensor.shape().str());
+
+  // Whether the file has this tensor, with any number of rows.
+  bool rows_fit(const NamedTensor& named) const {
+    const StoredTensor* stored = matcher_.find(named.name);
+    const auto sizes = named.tensor.shape().sizes();
+    return stored != nullptr && !stored->shape.empty() && !sizes.empty() &&
+           std::ranges::equal(std::span(stored->shape).subspan(1), sizes.subspan(1));
+  }
+
+  // The file's head is all that lies outside the parts of the model's body. So a deeper body is still
+  // refused.
+  void set_head_aside(Keys& surplus) {
+    std::set<std::string> body, dropped;
+    for (const auto& [name, tensor] : state_) {
+      if (!in_head(name)) body.insert(top_part(matcher_.plain(name)));
+      if (in_head(name) && matcher_.find(name) != nullptr) dropped.insert(shown(options_.replaceable_head));
     }
-    if (!std::exchange(replace_head, true)) {
+    std::erase_if(surplus, [&](const auto& entry) {
+      const bool of_head = in_head(entry.first) || !body.contains(top_part(entry.first));
+      if (of_head) dropped.insert(shown(top_part(entry.first)));
+      return of_head;
+    });
+    fresh_head_ = true;
+    const std::string found =
+        dropped.empty() ? "no head" : fmt::format("another head ({})", fmt::join(dropped, ", "));
+    notices.push_back(
+        fmt::format("{} has {}; '{}' starts fresh", file_.path, found, options_.replaceable_head));
+  }
+
+  void refuse_missing(const Keys& surplus) const {
+    std::vector<const NamedTensor*> missing;
+    for (const NamedTensor& named : state_) {
+      if (is_optional(named.name) || (fresh_head_ && in_head(named.name))) continue;
+      const auto supplies_it = [&](const NamedTensor& other) {  // a tied tensor needs only one of its names
+        return other.tensor.is(named.tensor) && matcher_.find(other.name) != nullptr;
+      };
+      if (std::ranges::none_of(state_, supplies_it)) missing.push_back(&named);
+    }
+    if (missing.empty()) return;
+    const Keys others = surplus.empty() ? matcher_.surplus() : surplus;
+    fail<InputError>("{} lacks {} of the model's {} tensors, such as '{}' {}{}", file_.path, missing.size(),
+                     state_.size(), missing[0]->name, missing[0]->tensor.shape().str(),
+                     others.empty() ? "" : "; it has others, such as " + shown(others.begin()->second));
+  }
+
+  void check_shapes() {
+    for (const NamedTensor& named : state_) {
+      const StoredTensor* stored = matcher_.find(named.name);
+      if (stored == nullptr || (fresh_head_ && in_head(named.name))) continue;
+      if (in_head(named.name) && rows_fit(named)) {
+        check_rows(*stored, named.tensor.size(0));
+      } else if (!std::ranges::equal(stored->shape, named.tensor.shape().sizes())) {
+        fail<InputError>("{} has shape [{}], but the model needs {}", stored->origin,
+                         fmt::join(stored->shape, ", "), named.tensor.shape().str());
+      }
+    }
+  }
+
+  void check_rows(const StoredTensor& stored, int64_t outputs) {
+    const std::vector<int64_t>& rows = options_.head_rows;
+    if (rows.empty()) {
+      if (stored.shape[0] == outputs) return;
+      fresh_head_ = true;
       notices.push_back(
           fmt::format("the head '{}' in {} has {} outputs, not {}; it is replaced by a fresh one",
-                      options.replaceable_head, file.path, shape[0], tensor.size(0)));
+                      options_.replaceable_head, file_.path, stored.shape[0], outputs));
+    } else if (std::ssize(rows) != outputs) {
+      fail("load_weights: head_rows has {} entries for a head of {} outputs", rows.size(), outputs);
+    } else if (std::ranges::max(rows) >= stored.shape[0]) {
+      fail<InputError>("{} has {} outputs, too few for its class number {}", stored.origin, stored.shape[0],
+                       std::ranges::max(rows));
     }
   }
-  for (const auto& [name, key] : matcher.surplus()) {
-    const StoredTensor& tensor = file.tensors.at(key);
-    if (!is_redundant(name, tensor, file, matcher)) {
-      fail<InputError>("{} holds {} [{}], for which the model has no place", file.path, shown(key),
+
+  void copy_rows(const StoredTensor& stored, const Tensor& tensor) const {
+    const Tensor whole = Tensor::zeros(Shape(stored.shape));
+    stored.copy_to(whole);
+    const std::vector<float> saved = whole.values();
+    std::vector<float> values = tensor.values();
+    const int64_t width = tensor.shape().with(0, 1).count();
+    for (int64_t output = 0; output < tensor.size(0); ++output) {
+      const int64_t row = options_.head_rows[output];
+      if (row >= 0) std::copy_n(saved.begin() + row * width, width, values.begin() + output * width);
+    }
+    tensor.assign(values);
+  }
+
+  // Old GPT-2 files hold their causal masks, and some repeat the embedding as the head that is tied to it.
+  // PyTorch's AveragedModel counts its updates.
+  bool is_redundant(const std::string& name, const StoredTensor& tensor) const {
+    if (name.ends_with(".attn.bias") || name.ends_with(".attn.masked_bias") || name == "n_averaged")
+      return true;
+    const StoredTensor* embedding = matcher_.find("wte.weight");
+    return name == "lm_head.weight" && embedding != nullptr && embedding->read() == tensor.read();
+  }
+
+  void refuse(const Keys& surplus) const {
+    for (const auto& [name, key] : surplus) {
+      const StoredTensor& tensor = file_.tensors.at(key);
+      if (is_redundant(name, tensor)) continue;
+      fail<InputError>("{} holds {} [{}], for which the model has no place", file_.path, shown(key),
                        fmt::join(tensor.shape, ", "));
     }
   }
 
-  for (const auto& [name, tensor] : state) {
-    const std::string* key = matcher.key_for(name);
-    if (key != nullptr && !(replace_head && in_head(name))) file.tensors.at(*key).copy_to(tensor);
+  const TensorFile& file_;
+  const LoadOptions& options_;
+  std::vector<NamedTensor> state_;
+  Matcher matcher_;
+  bool fresh_head_ = false;
+};
+
+}  // namespace
+
+std::vector<std::string> load_weights(Module& model, const TensorFile& file, const LoadOptions& options) {
+  const Plan plan(model, file, options);
+  plan.carry_out();
+  return plan.notices;
+}
+
+bool weights_fit(const Module& model, const TensorFile& file, const LoadOptions& options) {
+  try {
+    const Plan plan(model, file, options);
+    return true;
+  } catch (const InputError&) {
+    return false;
   }
-  return notices;
+}
+
+const StoredTensor* find_weight(const TensorFile& file, const std::string& name) {
+  return Matcher({{name, {}}}, file).find(name);
 }
 
 void save_weights(const Module& model, const std::string& path, const Metadata& metadata) {

@@ -9,10 +9,12 @@
 #include <unistd.h>
 
 #include <array>
+#include <cstdio>
 #include <memory>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/core/printable.hpp>
 #include <ringlet/core/shared_library.hpp>
 #include <ringlet/data/readers/folders.hpp>
 
@@ -47,13 +49,14 @@ size_t append(const char* bytes, size_t /*one*/, size_t count, void* destination
 // It stops a little past `limit` bytes.
 std::string fetch(const std::string& url, size_t limit) {
   static const SharedLibrary curl("libcurl.so.4", "--download needs libcurl (Debian's package libcurl4).");
+  // These two must outlive the handle, whose cleanup may still write to them.
+  Body body{.limit = limit};
+  std::array<char, CURL_ERROR_SIZE> message{};
   const std::unique_ptr<CURL, void (*)(CURL*)> transfer(RINGLET_FUNCTION(curl, curl_easy_init)(),
                                                         RINGLET_FUNCTION(curl, curl_easy_cleanup));
   const auto set = [&](CURLoption option, auto value) {
     RINGLET_FUNCTION(curl, curl_easy_setopt)(transfer.get(), option, value);
   };
-  Body body{.limit = limit};
-  std::array<char, CURL_ERROR_SIZE> message{};
   set(CURLOPT_URL, url.c_str());
   set(CURLOPT_FOLLOWLOCATION, 1L);
   set(CURLOPT_MAXREDIRS, 10L);
@@ -65,8 +68,12 @@ std::string fetch(const std::string& url, size_t limit) {
   set(CURLOPT_ERRORBUFFER, message.data());
   set(CURLOPT_WRITEFUNCTION, &append);
   set(CURLOPT_WRITEDATA, &body);
-  if (RINGLET_FUNCTION(curl, curl_easy_perform)(transfer.get()) != CURLE_OK && body.bytes.size() <= limit) {
-    fail("cannot download {}: {}. --mirror names another server", url, message.data());
+  const CURLcode result = RINGLET_FUNCTION(curl, curl_easy_perform)(transfer.get());
+  if (result != CURLE_OK && body.bytes.size() <= limit) {
+    // libcurl's details quote pieces of an address that it has misread, and one could be of the password.
+    const bool may_quote_password = result != CURLE_HTTP_RETURNED_ERROR && without_password(url) != url;
+    fail("cannot download {}: {}. --mirror names another server", without_password(url),
+         may_quote_password ? RINGLET_FUNCTION(curl, curl_easy_strerror)(result) : message.data());
   }
   return std::move(body.bytes);
 }
@@ -100,11 +107,12 @@ void download(std::span<const RemoteFile> files, const std::string& url, const s
                        path);
     }
     const std::string address = url + (url.ends_with('/') ? "" : "/") + file.name;
-    fmt::print(stderr, "Downloading {} to {}\n", address, path);
+    std::fputs(printable(fmt::format("Downloading {} to {}\n", without_password(address), path)).c_str(),
+               stderr);
     const std::string content = fetch(address, file.size);
     if (const std::string md5 = md5_of(content); md5 != file.md5) {
-      fail("{} has the wrong checksum (MD5 {}, not {}), so it was not kept: it is {}", address, md5, file.md5,
-           describe_content(content));
+      fail("{} has the wrong checksum (MD5 {}, not {}), so it was not kept: it is {}",
+           without_password(address), md5, file.md5, describe_content(content));
     }
     write_file(path, content);
   }

@@ -1,5 +1,8 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
+#include <cmath>
+
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/weights.hpp>
 #include <tests/support/on_cpu.hpp>
@@ -96,6 +99,73 @@ TEST_CASE_FIXTURE(Loading, "a head of another size is replaced, with a notice") 
 
   CHECK(load(model, saved.state(), {"head"}).empty());
   CHECK(values_of(model) == values_of(saved));
+}
+
+TEST_CASE_FIXTURE(Loading, "a backbone with no head, or another one, gets a fresh head for training") {
+  const State body = without("head.bias", without("head.weight", saved.state()));
+  const std::pair<State, std::string> heads[] = {
+      {{}, "no head"},
+      {under("classifier.1.", Linear(4, 3).state()), "another head ('classifier')"},
+      {under("head.0.", Linear(4, 8).state()) + under("head.2.", Linear(8, 3).state()),
+       "another head ('head')"},
+      {under("head.", Linear(8, 3).state()), "another head ('head')"}};
+  for (const auto& [head, notice] : heads) {
+    Net fresh;
+    const std::vector<float> before = fresh.head.weight.values();
+    CHECK(load(fresh, under("model.", body + head), {"head"}).at(0).find(notice) != std::string::npos);
+    CHECK(fresh.conv.weight.values() == saved.conv.weight.values());
+    CHECK(fresh.head.weight.values() == before);
+    CHECK(weights_fit(fresh, read_tensor_file(folder / "file"), {"head"}));
+    CHECK_FALSE(weights_fit(fresh, read_tensor_file(folder / "file")));
+  }
+  CHECK_THROWS_WITH(load(model, body + under("conv.1.", Linear(4, 3).state()), {"head"}),
+                    Contains("no place"));
+  CHECK_THROWS_WITH(load(model, without("conv.weight", body), {"head"}), Contains("'conv.weight'"));
+}
+
+TEST_CASE_FIXTURE(Loading, "the head takes the rows that are asked for") {
+  const Net four(4);
+  four.head.bias.assign<float>({10, 11, 12, 13});
+  model.head.bias.assign<float>({1, 2, 3});
+  const std::vector<float> rows = four.head.weight.values();
+  std::vector<float> wanted = model.head.weight.values();
+  std::copy_n(rows.begin() + 12, 4, wanted.begin());
+  std::copy_n(rows.begin(), 4, wanted.begin() + 8);
+  load(model, four.state(), {"head", {3, -1, 0}});
+  CHECK(model.head.bias.values() == std::vector<float>{13, 2, 10});
+  CHECK(model.head.weight.values() == wanted);
+  CHECK_THROWS_WITH(load(model, four.state(), {"head", {0, 1, 4}}),
+                    Contains("file: 'head.weight' has 4 outputs"));
+}
+
+TEST_CASE_FIXTURE(Loading, "a checkpoint's moving average is taken, as timm does") {
+  const State count = {{"n_averaged", Tensor::zeros({})}};
+  for (const State& averaged : {under("state_dict_ema.", without("norm.num_batches_tracked", saved.state())),
+                                under("model_ema.", under("module.", saved.state()) + count)}) {
+    Net fresh;
+    CHECK(load(fresh, under("state_dict.", Net().state()) + averaged).at(0).find("_ema.'") !=
+          std::string::npos);
+    CHECK(values_of(fresh) == values_of(saved));
+    const TensorFile file = read_tensor_file(folder / "file");
+    CHECK(find_weight(file, "head.bias")->floats() == saved.head.bias.values());
+    CHECK(find_weight(file, "tail.bias") == nullptr);
+  }
+}
+
+TEST_CASE_FIXTURE(Loading, "weights that cannot be are refused, but a mask may be infinite") {
+  for (const float value : {NAN, INFINITY, -INFINITY}) {
+    const State bias = {{"head.bias", Tensor::from({0, value, 0}, {3})}};
+    CHECK_THROWS_WITH_AS(load(model, without("head.bias", saved.state()) + bias),
+                         Contains("file: 'head.bias' is not finite: its element 1"), InputError);
+  }
+  const State variance = {{"norm.running_var", Tensor::full({4}, -1)}};
+  CHECK_THROWS_WITH(load(model, without("norm.running_var", saved.state()) + variance), Contains("negative"));
+
+  struct Masked : Module {
+    Tensor mask = add_buffer("mask", Tensor::from({0, -INFINITY}, {2}));
+  } masked;
+  load(masked, {{"mask", Tensor::from({5, -INFINITY}, {2})}});
+  CHECK(masked.mask.values()[0] == 5);
 }
 
 TEST_CASE_FIXTURE(Loading, "old files load: with attention masks, and without a count of batches") {

@@ -36,7 +36,8 @@ TEST_CASE_FIXTURE(Files, "every type, layout and name comes back as it was writt
   const Metadata metadata = {{"classes", "[\"a\\b\", \"猫\"]"}, {"", ""}};
   write_safetensors(folder / "file", tensors, metadata);
 
-  const TensorFile file = read_tensor_file(folder / "file");
+  TensorFile file = read_tensor_file(folder / "file");
+  CHECK(file.metadata.erase("ringlet.checksum") == 1);
   CHECK(file.metadata == metadata);
   CHECK(file.tensors.size() == tensors.size());
   for (const auto& [name, tensor] : tensors) {
@@ -54,6 +55,29 @@ TEST_CASE_FIXTURE(Files, "a save that fails leaves the earlier file") {
   write_safetensors(folder / "file", {one});
   CHECK_THROWS_WITH(write_safetensors(folder / "file", {one, one}), Contains("a second 'w'"));
   CHECK(read_tensor_file(folder / "file").tensors.at("w").floats() == std::vector<float>{1});
+}
+
+TEST_CASE_FIXTURE(Files, "any flipped bit in a checkpoint is noticed") {
+  write_safetensors(folder / "saved", {{"w", Tensor::from({1, 2}, {2})}},
+                    {{"ringlet.checkpoint_format", "1"}, {"ringlet.step", "7"}, {"path", "caf\xe9"}});
+  const std::string whole = read_file(folder / "saved");
+  CHECK(read_tensor_file(folder / "saved").metadata.at("path") == "caf\uFFFD");
+  for (size_t bit = 0; bit < 8 * whole.size(); ++bit) {
+    std::string flipped = whole;
+    flipped[bit / 8] = static_cast<char>(flipped[bit / 8] ^ 1 << bit % 8);
+    INFO(flipped);
+    CHECK_THROWS_AS(read_tensor_file(folder.write("file", flipped)), InputError);
+  }
+}
+
+TEST_CASE_FIXTURE(Files, "saved weights have a checksum, which another tool's rewriting ends") {
+  write_safetensors(folder / "saved", {{"w", Tensor::from({1}, {1})}}, {{"classes", "ant"}});
+  const std::string whole = read_file(folder / "saved");
+  const std::string header = whole.substr(8, whole.size() - 12), two("\0\0\0\x40", 4);
+  CHECK_THROWS_WITH(read(header, two), Contains("file is damaged: its content does not match its checksum"));
+  CHECK_THROWS(
+      read(std::string(header).replace(header.find("ant"), 3, "bee"), whole.substr(whole.size() - 4)));
+  CHECK(read(header.substr(0, header.rfind('}') + 1), two).tensors.at("w").floats() == std::vector<float>{2});
 }
 
 TEST_CASE_FIXTURE(Files, "every F16 is converted exactly") {
