@@ -1,5 +1,10 @@
+find_package(ZLIB REQUIRED)
+find_library(RINGLET_CSV csv REQUIRED)
+find_library(RINGLET_UTF8PROC utf8proc REQUIRED)
+
 ringlet_library(data SOURCES *.cpp readers/*.cpp LINK ringlet_io)
 target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE} nlohmann_json::nlohmann_json)
+target_link_libraries(ringlet_data PRIVATE ZLIB::ZLIB ${RINGLET_CSV} ${RINGLET_UTF8PROC})
 # Parsing a few fields takes microseconds; optimizing the JSON parser takes half a minute.
 set_source_files_properties(reading_rules.cpp PROPERTIES COMPILE_OPTIONS -O0)
 # At -O2 the compiler would not vectorize the loops of resizing.
@@ -26,6 +31,8 @@ if(RINGLET_DOWNLOAD)
 else()
   target_sources(ringlet_data PRIVATE download/absent.cpp)
 endif()
+
+add_subdirectory(parquet)
 
 if(RINGLET_TEXT)
   add_subdirectory(text)

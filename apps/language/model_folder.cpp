@@ -6,6 +6,7 @@
 
 #include <ringlet/data/text/json_file.hpp>
 #include <ringlet/data/text/tokenizer.hpp>
+#include <ringlet/io/hub_cache.hpp>
 #include <ringlet/train/weights.hpp>
 
 namespace ringlet {
@@ -95,6 +96,15 @@ TensorFile read_weights_in(const fs::path& folder) {
 }
 
 }  // namespace
+
+std::string find_gpt2(const std::string& name) {
+  const auto is_whole = [](const std::string& folder) {
+    const auto has = [&](const char* file) { return fs::exists(fs::path(folder) / file); };
+    const bool has_tokenizer = has("tokenizer.json") || (has("vocab.json") && has("merges.txt"));
+    return has("config.json") && has_tokenizer && std::ranges::any_of(kWeightFiles, has);
+  };
+  return find_model_folder(name, {{"*.json", "merges.txt", "model*.safetensors"}, is_whole});
+}
 
 ModelFolder::ModelFolder(std::string path, std::string weights)
     : path_(std::move(path)), weights_(std::move(weights)) {

@@ -13,6 +13,9 @@ namespace ringlet {
 inline constexpr const char* kWeightFiles[] = {"model.safetensors", "model.safetensors.index.json",
                                                "pytorch_model.bin", "pytorch_model.bin.index.json"};
 
+// `name` itself if it is a folder, and else that model's folder in the Hugging Face cache.
+std::string find_gpt2(const std::string& name);
+
 class ModelFolder {
  public:
   // `weights` is a file that stands in for the folder's own weights, or empty.

@@ -7,7 +7,6 @@
 
 #include <fmt/format.h>
 
-#include <apps/language/hub.hpp>
 #include <apps/language/language_task.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/io/json_text.hpp>
@@ -32,9 +31,9 @@ ModelFolder open_model(const LanguageSettings& settings) {
     if (!settings.model.empty() && settings.model != init) {
       fail<InputError>("--model goes with a file of weights, but --init {} is not a file", init);
     }
-    return ModelFolder(find_model_folder(init));
+    return ModelFolder(find_gpt2(init));
   }
-  if (!settings.model.empty()) return ModelFolder(find_model_folder(settings.model), init);
+  if (!settings.model.empty()) return ModelFolder(find_gpt2(settings.model), init);
   const fs::path beside = fs::absolute(init).parent_path();
   for (const fs::path& folder : {beside, beside / "best"}) {
     if (fs::exists(folder / "config.json")) return ModelFolder(folder, init);
@@ -51,8 +50,7 @@ Corpus read_corpus(const LanguageSettings& settings, const Gpt2Config& config, T
     fail<InputError>("--max-length {} exceeds the model's {} positions", limits.max_length, config.positions);
   }
   const auto read = [&](const std::string& path) {
-    const ColumnRequest request =
-        settings.column ? ColumnRequest{path, *settings.column, true} : ColumnRequest{path};
+    const ColumnRequest request{path, settings.column, ""};
     return path.empty() ? TokenRows() : read_token_rows(request, tokenizer, limits, report);
   };
   if (settings.val_data.empty()) {

@@ -1,12 +1,17 @@
 // JSON Lines, or one JSON array. A row is an object that has the column, or the text itself.
 #include <algorithm>
+#include <tuple>
 
+#include <ringlet/core/memory_limit.hpp>
+#include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/json_file.hpp>
 #include <ringlet/data/text/tables.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
 namespace ringlet {
 namespace {
+
+constexpr int kMemoryPerNode = 100;
 
 // Python writes NaN for a missing value, and Infinity, though JSON has neither. Here they become null.
 std::string as_strict_json(std::string_view text) {
@@ -30,34 +35,42 @@ class JsonRows {
 
   // `unit` and `number` say where the row is, as in "line 7".
   void add(const Json& row, const char* unit, size_t number) {
-    const Json& cell = row.is_object() ? cell_of(row) : row;
-    if (!cell.is_string() && !cell.is_null() && !(cell.is_number() && row.is_object())) {
-      fail<InputError>("{}, {} {}: '{}' is a JSON {}, not text", request_.path, unit, number, request_.name,
-                       cell.type_name());
+    const auto text_of = [&](const Json& cell, const std::string& name) {
+      if (!cell.is_string() && !cell.is_null() && !(cell.is_number() && row.is_object())) {
+        fail<InputError>("{}, {} {}: '{}' is a JSON {}, not text", request_.path, unit, number, name,
+                         cell.type_name());
+      }
+      return cell.is_string() ? cell.get<std::string>() : cell.is_null() ? "" : cell.dump();
+    };
+    if (!row.is_object()) return column_.rows.push_back(text_of(row, request_.column()));
+
+    std::vector<std::string> names;
+    for (const auto& member : row.items()) names.push_back(member.key());
+    const auto cell = [&](size_t place) { return text_of(row[names[place]], names[place]); };
+    const std::optional<size_t> text = find_column(names, request_),
+                                completion = find_completion(names, request_);
+    column_.rows.push_back(text ? cell(*text) : "");
+    if (completion) {
+      column_.completions.resize(column_.rows.size());
+      column_.completions.back() = cell(*completion);
     }
-    column_.rows.push_back(cell.is_string() ? cell.get<std::string>() : cell.is_null() ? "" : cell.dump());
+    const std::tuple merit(text.has_value(), completion.has_value(), names.size());
+    if (merit > best_merit_) std::tie(best_merit_, names_) = std::tie(merit, names);
   }
 
   TextColumn finish() {
-    if (!found_column_ && !other_names_.empty()) fail_without_column(other_names_, request_);
+    if (!names_.empty() || !request_.completion.value_or("").empty())
+      check_columns(names_, request_, column_);
+    if (!column_.completions.empty()) column_.completions.resize(column_.rows.size());
     return std::move(column_);
   }
 
  private:
-  const Json& cell_of(const Json& object) {
-    static const Json kNull;
-    std::vector<std::string> names;
-    for (const auto& member : object.items()) names.push_back(member.key());
-    const std::optional<size_t> place = find_column(names, request_);
-    found_column_ |= place.has_value();
-    if (!place && names.size() > other_names_.size()) other_names_ = names;
-    return place ? object[names[*place]] : kNull;
-  }
-
   const ColumnRequest& request_;
   TextColumn column_;
-  bool found_column_ = false;
-  std::vector<std::string> other_names_;
+  // Rows may lack members, so the fullest one stands for the header.
+  std::vector<std::string> names_;
+  std::tuple<bool, bool, size_t> best_merit_;
 };
 
 }  // namespace
@@ -65,22 +78,28 @@ class JsonRows {
 std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRequest& request,
                                            bool must_be_json) {
   const std::vector<std::string_view> lines = split_lines(text);
-  const auto first = std::ranges::find_if(lines, count_words);
+  const auto first = std::ranges::find_if_not(lines, is_blank);
   if (first == lines.end()) return std::nullopt;
-  const bool begins_with_object = Json::parse(as_strict_json(*first), nullptr, false).is_object();
-  const bool is_array =
-      text[text.find_first_not_of(" \t\r\n")] == '[' && (must_be_json || Json::accept(text));
+  const auto parse = [&](std::string_view value, bool throws = true) {
+    // Each value of a parsed document takes a node, however short its text.
+    const auto nodes = std::ranges::count_if(value, [](char c) { return c == ',' || c == '[' || c == '{'; });
+    require_memory(kMemoryPerNode * static_cast<double>(nodes), request.path);
+    return Json::parse(as_strict_json(value), nullptr, throws);
+  };
+  const char opening = text[text.find_first_not_of(" \t\r\n")];
+  const bool begins_with_object = opening == '{' && parse(*first, false).is_object();
+  const bool is_array = opening == '[' && (must_be_json || Json::accept(text));
   if (!must_be_json && !begins_with_object && !is_array) return std::nullopt;
 
   JsonRows rows(request);
   size_t number = 0;
   try {
     if (is_array) {
-      for (const Json& row : Json::parse(as_strict_json(text))) rows.add(row, "row", ++number);
+      for (const Json& row : parse(text)) rows.add(row, "row", ++number);
     } else {
       for (const std::string_view line : lines) {
         ++number;
-        rows.add(count_words(line) > 0 ? Json::parse(as_strict_json(line)) : Json(), "line", number);
+        rows.add(is_blank(line) ? Json() : parse(line), "line", number);
       }
     }
   } catch (const Json::exception& error) {

@@ -1,4 +1,4 @@
-// Reads one column of text from Parquet, CSV, TSV, JSON Lines or plain lines.
+// Reads a column of text, and the completions beside it, from Parquet, CSV, TSV, JSON Lines or plain text.
 #pragma once
 
 #include <optional>
@@ -10,13 +10,17 @@ namespace ringlet {
 
 struct ColumnRequest {
   std::string path;
-  std::string name = "prompt";
-  bool is_required = false;  // the user named it, so a file of plain lines will not do
+  std::optional<std::string> name;        // by default `prompt`, and then a file of plain lines will do too
+  std::optional<std::string> completion;  // by default `completion` or `response`, beside `prompt`; "": none
+  std::string end_mark;                   // plain text that has it is cut there, and not at its lines
+
+  std::string column() const { return name.value_or("prompt"); }
 };
 
 struct TextColumn {
-  std::vector<std::string> rows;     // valid UTF-8; a null is an empty row
-  std::vector<std::string> notices;  // what the user should know about how the file was read
+  std::vector<std::string> rows;         // valid UTF-8; a null is an empty row
+  std::vector<std::string> completions;  // one for each row, or none
+  std::vector<std::string> notices;      // what the user should know about how the file was read
 };
 
 // The content decides the format where it can, and otherwise the file's extension.
@@ -32,8 +36,13 @@ std::optional<TextColumn> read_delimited_column(std::string_view text, const Col
                                                 bool must_be_table);
 
 // ---- What they share
-// The column's place. Letter case counts only if a name is spelled exactly so. Throws if several fit.
+// The memory that a byte of text and a row may take on their way to tokens.
+inline constexpr int kMemoryPerByte = 6, kMemoryPerRow = 160;
+
+// A column's place. Letter case counts only if a name is spelled exactly so. They throw if several fit.
 std::optional<size_t> find_column(const std::vector<std::string>& names, const ColumnRequest& request);
-[[noreturn]] void fail_without_column(const std::vector<std::string>& names, const ColumnRequest& request);
+std::optional<size_t> find_completion(const std::vector<std::string>& names, const ColumnRequest& request);
+// Throws unless `names` has the columns that were asked for, and notes those that look like unused answers.
+void check_columns(const std::vector<std::string>& names, const ColumnRequest& request, TextColumn& column);
 
 }  // namespace ringlet

@@ -4,6 +4,7 @@
 #include <queue>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
 namespace ringlet {

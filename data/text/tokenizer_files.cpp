@@ -3,6 +3,7 @@
 #include <filesystem>
 #include <limits>
 
+#include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/json_file.hpp>
 #include <ringlet/data/text/tokenizer.hpp>
 #include <ringlet/data/text/unicode.hpp>

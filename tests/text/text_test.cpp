@@ -6,6 +6,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/corpus.hpp>
 #include <ringlet/data/text/unicode.hpp>
 

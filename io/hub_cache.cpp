@@ -1,12 +1,10 @@
-#include <apps/language/hub.hpp>
+#include <ringlet/io/hub_cache.hpp>
 
 #include <algorithm>
 #include <cctype>
-#include <cstdlib>
 #include <filesystem>
-#include <vector>
 
-#include <apps/language/model_folder.hpp>
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
 
@@ -15,15 +13,29 @@ namespace {
 
 namespace fs = std::filesystem;
 
+// As huggingface_hub reads a path from a .env file or a Dockerfile, where no shell has been at work.
+std::string expanded(std::string path) {
+  if (path == "~" || path.starts_with("~/")) path.replace(0, 1, variable("HOME"));
+  for (size_t at = path.find('$'); at != path.npos; at = path.find('$', at + 1)) {
+    const size_t braces = path[at + 1] == '{' ? 1 : 0, start = at + 1 + braces;
+    size_t end = start;
+    while (std::isalnum(static_cast<unsigned char>(path[end])) != 0 || path[end] == '_') ++end;
+    const std::string value = variable(path.substr(start, end - start).c_str());
+    if (value.empty() || (braces > 0 && path[end] != '}')) continue;
+    path.replace(at, end + braces - at, value);
+    at += value.size() - 1;
+  }
+  return path;
+}
+
 fs::path cache_folder() {
   constexpr std::pair<const char*, const char*> kPlaces[] = {{"HF_HUB_CACHE", ""},
                                                              {"HUGGINGFACE_HUB_CACHE", ""},
                                                              {"HF_HOME", "/hub"},
                                                              {"XDG_CACHE_HOME", "/huggingface/hub"},
                                                              {"HOME", "/.cache/huggingface/hub"}};
-  for (const auto& [variable, below] : kPlaces) {
-    const char* value = std::getenv(variable);
-    if (value != nullptr && *value != '\0') return std::string(value) + below;
+  for (const auto& [name, below] : kPlaces) {
+    if (const std::string value = variable(name); !value.empty()) return expanded(value) + below;
   }
   return ".cache/huggingface/hub";
 }
@@ -63,7 +75,7 @@ fs::path snapshot_of(std::string name) {
 
 }  // namespace
 
-std::string find_model_folder(const std::string& name) {
+std::string find_model_folder(const std::string& name, const HubNeeds& needs) {
   std::error_code error;
   if (fs::is_directory(name, error)) return name;
   if (fs::exists(name, error)) fail<InputError>("{} is a file, but a model is a Hugging Face folder", name);
@@ -74,17 +86,18 @@ std::string find_model_folder(const std::string& name) {
   for (const std::string& each : names) {
     const fs::path snapshot = snapshot_of(each);
     if (snapshot.empty()) continue;
-    const auto has = [&](const char* file) { return fs::exists(snapshot / file); };
-    const bool has_tokenizer = has("tokenizer.json") || (has("vocab.json") && has("merges.txt"));
-    if (has("config.json") && has_tokenizer && std::ranges::any_of(kWeightFiles, has)) return snapshot;
+    if (needs.are_in(snapshot)) return snapshot;
     state = "only in part";
   }
+  // Named, not given to --include, which each version of the command reads in another way.
+  std::string files;
+  for (const std::string& file : needs.files) files += fmt::format(" '{}'", file);
   fail<InputError>(
       "{} is no folder, and is {} in the Hugging Face cache ({}). To fetch it:\n"
       "  pip install huggingface_hub\n"
-      "  hf download {} --include '*.json' --include merges.txt --include 'model*.safetensors'\n"
-      "For a model that has no safetensors, add --include 'pytorch_model*.bin'.",
-      name, state, cache_folder().string(), names[0]);
+      "  hf download {}{}\n"
+      "For a model that has no safetensors, add 'pytorch_model*.bin'.",
+      name, state, cache_folder().string(), names[0], files);
 }
 
 }  // namespace ringlet
