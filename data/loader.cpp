@@ -68,13 +68,16 @@ struct Loader::State {
       : data(std::move(dataset)),
         sampler(data.size(), group,
                 {options.batch_size, options.grad_accum, options.shuffle, options.seed, options.last_step,
-                 options.global_batch}) {
+                 options.global_batch}),
+        mixing(options.mixing) {
     check(data, options.augmentation);
     const ImageSize& size = data.preprocessing.size;
-    const int64_t rows = std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
+    const int64_t rows =
+        picks_per_sample() * std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
     inputs = Tensor::empty({rows, size.channels, size.height, size.width});
     targets = Tensor::empty({rows}, DType::i32);
     keys = Tensor::empty({rows}, DType::i32);
+    partner_weight = Tensor::empty({});
 
     if (!data.samples.empty()) {
       const auto [least, most] = std::ranges::minmax(data.samples, {}, &Sample::label);
@@ -87,13 +90,15 @@ struct Loader::State {
       gather.shift[channel] = -data.preprocessing.mean[channel] / data.preprocessing.deviation[channel];
     }
 
-    if (!options.augmentation.any() && place_whole_set()) return;
+    if (!options.augmentation.any() && !mixing.any() && place_whole_set()) return;
     prefetcher.emplace(options.workers, size.bytes(), [this, options](const Pick& pick, uint8_t* out) {
       Image scratch;
       transform(data.images->get(pick.index, scratch), data.preprocessing, options.augmentation, pick.key,
                 out);
     });
   }
+
+  int64_t picks_per_sample() const { return mixing.any() ? 2 : 1; }
 
   // Lets the kernel gather from the data set itself, if it can.
   bool place_whole_set() {
@@ -113,10 +118,49 @@ struct Loader::State {
     if (!drawn) return false;
     host.place = drawn->place;
     host.picks.clear();
-    for (const int32_t index : drawn->samples) {
-      host.picks.push_back({data.samples[index].image, data.samples[index].label, sampler.key_of(index)});
-    }
+    for (const int32_t index : drawn->samples) pick(index);
+    if (mixing.any()) pick_partners(*drawn);
     return true;
+  }
+
+  void pick(int32_t index) {
+    host.picks.push_back({data.samples[index].image, data.samples[index].label, sampler.key_of(index)});
+  }
+
+  // A sample's partner is the one before it in the whole step, whichever rank holds that.
+  void pick_partners(const Sampler::Draw& drawn) {
+    host.mix = draw_mix(mixing, data.preprocessing.size, sampler.key_of(drawn.step_samples.front()));
+    auto own = drawn.samples.begin();
+    int32_t before = drawn.step_samples.back();
+    for (const int32_t index : drawn.step_samples) {
+      if (own != drawn.samples.end() && index == *own) {
+        pick(before);
+        ++own;
+      }
+      before = index;
+    }
+  }
+
+  void paste_partners() {
+    const ImageSize& size = data.preprocessing.size;
+    const int64_t half = std::ssize(host.pixels) / 2;
+    for (int64_t start = 0; start < half; start += size.bytes()) {
+      paste_box(host.mix, {size, &host.pixels[half + start]}, &host.pixels[start]);
+    }
+  }
+
+  // The partners were gathered behind the batch's own rows.
+  void mix_batch() {
+    const int64_t rows = batch.targets.count(), count = batch.inputs.count();
+    const float weight = host.mix.partner_weight;
+    batch.partner_targets = targets.view(rows, {rows});
+    batch.partner_weight = partner_weight.view(0, {});
+    backend().fill(partner_weight.data(), 1, weight);
+    if (host.mix.cuts || count == 0) return;
+    float *own = inputs.data(), *partners = own + count;
+    backend().affine(own, 1 - weight, 0, own, count);
+    backend().affine(partners, weight, 0, partners, count);
+    backend().arithmetic(Arithmetic::add, own, partners, own, count);
   }
 
   bool take_prefetched() {
@@ -124,6 +168,7 @@ struct Loader::State {
     while (prefetcher->size() < kBatchesAhead && draw()) prefetcher->push(std::exchange(host, {}));
     if (prefetcher->size() == 0) return false;
     host = prefetcher->pop();
+    if (host.mix.cuts) paste_partners();
     for (size_t row = 0; row < host.picks.size(); ++row) host.picks[row].index = static_cast<int32_t>(row);
     gather.pixels = device_pixels.of(host.pixels.data(), host.pixels.size());
     return true;
@@ -131,9 +176,10 @@ struct Loader::State {
 
   Dataset data;
   Sampler sampler;
+  Mixing mixing;
   HostBatch host;
   DeviceCopy device_pixels, device_picks;
-  Tensor inputs, targets, keys;
+  Tensor inputs, targets, keys, partner_weight;
   Storage::Bounds labels = {};
   GatherBatch gather;
   Batch batch;
@@ -158,13 +204,13 @@ const Batch* Loader::next() {
   if (!(state.prefetcher ? state.take_prefetched() : state.draw())) return nullptr;
   state.batch = {};
   BatchPlace place = state.host.place;
-  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys}) {
+  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys, &state.partner_weight}) {
     if (renew_if_held(*memory)) place.full = false;
   }
 
-  const int64_t rows = std::ssize(state.host.picks);
-  state.gather.rows = rows;
-  state.gather.picks = state.device_picks.of(state.host.picks.data(), rows);
+  const int64_t picks = std::ssize(state.host.picks), rows = picks / state.picks_per_sample();
+  state.gather.rows = picks;
+  state.gather.picks = state.device_picks.of(state.host.picks.data(), picks);
   state.gather.inputs = state.inputs.data();
   state.gather.targets = state.targets.data<int32_t>();
   state.gather.keys = static_cast<uint32_t*>(state.keys.raw_data());
@@ -174,6 +220,7 @@ const Batch* Loader::next() {
   state.scope.emplace(place.share, first_rows(state.keys, rows, place.share));
   state.batch = {place, first_rows(state.inputs, rows, place.share),
                  first_rows(state.targets, rows, place.share)};
+  if (state.mixing.any()) state.mix_batch();
   return &state.batch;
 }
 

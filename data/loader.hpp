@@ -7,6 +7,7 @@
 
 #include <ringlet/core/tensor.hpp>
 #include <ringlet/data/dataset.hpp>
+#include <ringlet/data/mixing.hpp>
 #include <ringlet/data/sampler.hpp>
 
 namespace ringlet {
@@ -20,12 +21,15 @@ struct LoaderOptions {
   int workers = 1;  // threads that prepare images ahead of their use, where that takes work
   LastStep last_step = LastStep::keep;
   int64_t global_batch = 0;  // as in SamplerOptions
+  Mixing mixing;
 };
 
 // Near the end of an epoch a rank's batch may have fewer rows, or none.
 struct Batch : BatchPlace {
   Tensor inputs;   // [rows, channels, height, width]
   Tensor targets;  // [rows] of i32
+  // With mixing: the labels of the samples that were mixed in, and their one weight.
+  Tensor partner_targets, partner_weight;
 };
 
 // A batch lies where the one before it did, so that a graph can replay a step. But memory that a tensor or a

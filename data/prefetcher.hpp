@@ -11,13 +11,15 @@
 #include <vector>
 
 #include <ringlet/core/kernel_args.hpp>
+#include <ringlet/data/mixing.hpp>
 #include <ringlet/data/sampler.hpp>
 
 namespace ringlet {
 
 struct HostBatch {
   BatchPlace place;
-  std::vector<Pick> picks;
+  Mix mix;
+  std::vector<Pick> picks;      // with mixing, the samples' partners follow them
   std::vector<uint8_t> pixels;  // one transformed image for each pick
 };
 

@@ -11,28 +11,38 @@ namespace {
 constexpr int kFractionBits = 22;
 constexpr int32_t kHalf = 1 << (kFractionBits - 1);
 
-uint8_t to_byte(int32_t sum) { return static_cast<uint8_t>(std::min(sum >> kFractionBits, 255)); }
+uint8_t to_byte(int32_t sum) { return static_cast<uint8_t>(std::clamp(sum >> kFractionBits, 0, 255)); }
+
+double triangle(double distance) { return std::max(0.0, 1 - distance); }
+
+// Keys' kernel with a = -0.5.
+double cubic(double distance) {
+  if (distance < 1) return (1.5 * distance - 2.5) * distance * distance + 1;
+  return distance < 2 ? (((distance - 5) * distance + 8) * distance - 4) * -0.5 : 0;
+}
 
 // The source pixels under each wanted pixel, and their weights.
 class Filter {
  public:
-  explicit Filter(const Stretch& axis) {
+  Filter(const Stretch& axis, Interpolation interpolation) {
+    const bool is_cubic = interpolation == Interpolation::bicubic;
     const double scale = axis.source.length / static_cast<double>(axis.length);
-    // When shrinking, the triangle widens so that every source pixel counts. That is the antialiasing.
-    const double reach = std::max(scale, 1.0);
+    // When shrinking, the kernel widens so that every source pixel counts. That is the antialiasing.
+    const double width = std::max(scale, 1.0), reach = is_cubic ? 2 * width : width;
     most_taps_ = 2 * static_cast<int>(std::ceil(reach)) + 1;
     weights_.resize(static_cast<size_t>(axis.kept) * most_taps_);
     for (int index = 0; index < axis.kept; ++index) {
       const double centre = (static_cast<double>(axis.skipped + index) + 0.5) * scale;
       const int first = std::max(static_cast<int>(std::floor(centre - reach + 0.5)), 0);
       const int end = std::min(static_cast<int>(std::floor(centre + reach + 0.5)), axis.source.length);
-      const auto triangle = [&](int x) {
-        return std::max(0.0, 1 - std::abs((x - centre + 0.5) * (1 / reach)));
+      const auto kernel = [&](int x) {
+        const double distance = std::abs((x - centre + 0.5) * (1 / width));
+        return is_cubic ? cubic(distance) : triangle(distance);
       };
       double total = 0;
-      for (int x = first; x < end; ++x) total += triangle(x);
+      for (int x = first; x < end; ++x) total += kernel(x);
       for (int x = first; x < end; ++x) {
-        weights_[index * most_taps_ + x - first] = std::lround(triangle(x) / total * (1 << kFractionBits));
+        weights_[index * most_taps_ + x - first] = std::lround(kernel(x) / total * (1 << kFractionBits));
       }
       taps.push_back({axis.source.start + first, end - first});
     }
@@ -65,9 +75,10 @@ void filter_row(const Filter& filter, const uint8_t* row, uint8_t* out) {
 
 }  // namespace
 
-Image resize(const ImageView& image, const Stretch& rows, const Stretch& columns) {
+Image resize(const ImageView& image, const Stretch& rows, const Stretch& columns,
+             Interpolation interpolation) {
   const int channels = image.size.channels;
-  const Filter across(columns), down(rows);
+  const Filter across(columns, interpolation), down(rows, interpolation);
   const int top = down.taps.front().start, bottom = down.taps.back().start + down.taps.back().length;
   const int64_t row_bytes = int64_t{columns.kept} * channels;
 

@@ -1,4 +1,4 @@
-// Antialiased bilinear resizing that gives the same bytes as Pillow's.
+// Antialiased resizing that gives the same bytes as Pillow's.
 #pragma once
 
 #include <cstdint>
@@ -6,6 +6,8 @@
 #include <ringlet/data/image.hpp>
 
 namespace ringlet {
+
+enum class Interpolation { bilinear, bicubic };
 
 struct Interval {
   int start = 0, length = 0;
@@ -18,6 +20,7 @@ struct Stretch {
   int kept = 0;
 };
 
-Image resize(const ImageView& image, const Stretch& rows, const Stretch& columns);
+Image resize(const ImageView& image, const Stretch& rows, const Stretch& columns,
+             Interpolation interpolation);
 
 }  // namespace ringlet

@@ -41,11 +41,12 @@ Stretch centre(int source_length, double scaled_length, int kept) {
 Image fit(const ImageView& image, const Preprocessing& preprocessing) {
   const ImageSize &from = image.size, &to = preprocessing.size;
   if (preprocessing.shorter_side == 0) {
-    return resize(image, whole({0, from.height}, to.height), whole({0, from.width}, to.width));
+    return resize(image, whole({0, from.height}, to.height), whole({0, from.width}, to.width),
+                  preprocessing.interpolation);
   }
   const double wanted = preprocessing.shorter_side, shorter = std::min(from.height, from.width);
   return resize(image, centre(from.height, wanted * from.height / shorter, to.height),
-                centre(from.width, wanted * from.width / shorter, to.width));
+                centre(from.width, wanted * from.width / shorter, to.width), preprocessing.interpolation);
 }
 
 // out[y][x] = image[y + down][x + right], or black where that lies outside.
@@ -80,7 +81,8 @@ void transform(ImageView image, const Preprocessing& preprocessing, const Augmen
   if (image.size.channels != size.channels) image = converted = with_channels(image, size.channels);
   if (augmentation.resized_crop) {
     const auto [rows, columns] = random_part(image.size, random);
-    image = resized = resize(image, whole(rows, size.height), whole(columns, size.width));
+    image = resized =
+        resize(image, whole(rows, size.height), whole(columns, size.width), preprocessing.interpolation);
   } else if (!preprocessing.fits(image.size)) {
     image = resized = fit(image, preprocessing);
   }

@@ -5,6 +5,7 @@
 #include <cstdint>
 
 #include <ringlet/data/image.hpp>
+#include <ringlet/data/resize.hpp>
 
 namespace ringlet {
 
@@ -17,9 +18,11 @@ struct Preprocessing {
   // The input is (pixel / 255 - mean) / deviation.
   std::array<float, 3> mean = {0, 0, 0};
   std::array<float, 3> deviation = {1, 1, 1};
+  Interpolation interpolation = Interpolation::bilinear;
 
   // Whether an image of size `source` needs no resizing and no change of channels.
   bool fits(const ImageSize& source) const;
+  bool operator==(const Preprocessing&) const = default;
 };
 
 // Random changes, for training.

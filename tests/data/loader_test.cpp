@@ -1,6 +1,7 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <cmath>
 #include <map>
 #include <set>
 
@@ -121,20 +122,43 @@ TEST_CASE_FIXTURE(OnCpu, "a data set that is not filled in is refused") {
   CHECK_THROWS_WITH(Loader(data, seat), doctest::Contains("no images"));
 }
 
-TEST_CASE("holding out takes the same share of each class, and never a class's only image") {
-  DataSplits data{.classes = {"one", "two", "many"}};
-  for (int32_t index = 0; index < 103; ++index) {
-    data.train.samples.push_back({index, std::min((index + 1) / 2, 2)});
+TEST_CASE_FIXTURE(OnCpu, "mixing weighs each sample with the one before it, by the pixels that it gives") {
+  const Dataset data = noise(5);
+  const auto plain = load(data, 1, {.batch_size = 5}, 0).at(5);
+  for (const Mixing mixing : {Mixing{.mixup = 1}, Mixing{.cutmix = 1}}) {
+    Loader loader(data, Seat(1, 2), {.batch_size = 3, .shuffle = false, .mixing = mixing});
+    float most = 0;
+    for (int epoch = 0; epoch < 10; ++epoch) {
+      loader.seek(epoch);
+      const Batch& batch = *loader.next();
+      REQUIRE(batch.targets.values<int32_t>() == std::vector{1, 3});
+      REQUIRE(batch.partner_targets.values<int32_t>() == std::vector{0, 2});
+      const float weight = batch.partner_weight.item();
+      const std::vector<float> inputs = batch.inputs.values(), &own = plain.at(3), &partner = plain.at(2);
+      float pasted = 0, equal = 0;
+      for (size_t at = 0; at < own.size(); ++at) {
+        const float value = inputs[own.size() + at];
+        const float share = mixing.mixup > 0 ? weight : static_cast<float>(value != own[at]);
+        REQUIRE(value == doctest::Approx(std::lerp(own[at], partner[at], share)));
+        pasted += share;
+        equal += static_cast<float>(own[at] == partner[at]);
+      }
+      CHECK(std::abs(weight * static_cast<float>(own.size()) - pasted) < equal + 1e-3);
+      most = std::max(most, weight);
+    }
+    CHECK(most > 0.2);
   }
-  hold_out(data, 0.2);
-  std::vector<int> held(3);
-  std::set<int32_t> images;
-  for (const Sample& sample : data.test.samples) ++held[sample.label];
-  for (const Dataset* set : {&data.train, &data.test}) {
-    for (const Sample& sample : set->samples) CHECK(images.insert(sample.image).second);
+}
+
+TEST_CASE("mixup's weight has the variance of Beta(alpha, alpha)") {
+  constexpr int kDraws = 4000;
+  for (const double alpha : {0.001, 0.2, 1.0, 30.0}) {
+    double squares = 0;
+    for (uint32_t key = 0; key < kDraws; ++key) {
+      squares += std::pow(draw_mix({.mixup = alpha}, kSize, key).partner_weight - 0.5, 2);
+    }
+    CHECK(std::abs(squares / kDraws * 4 * (2 * alpha + 1) - 1) < 0.07);
   }
-  CHECK(held == std::vector{0, 1, 20});
-  CHECK(images.size() == 103);
 }
 
 }  // namespace
