@@ -1,4 +1,7 @@
 ringlet_library(comm SOURCES *.cpp control/*.cpp shm/*.cpp nccl/*.cpp LINK ringlet_core)
+# Only its headers: the library is opened when ranks meet over TCP.
+find_path(RINGLET_OPENSSL_INCLUDE openssl/hmac.h REQUIRED)
+target_include_directories(ringlet_comm SYSTEM PRIVATE ${RINGLET_OPENSSL_INCLUDE})
 # At -O2, GCC leaves the ring's additions scalar.
 set_source_files_properties(shm/ring.cpp PROPERTIES COMPILE_OPTIONS $<$<NOT:$<BOOL:${RINGLET_SANITIZE}>>:-O3>)
 

@@ -26,9 +26,13 @@ DeviceChoice choose_device(LaunchOptions& options) {
   DeviceChoice choice = survey(options.device);
   if (options.device == "auto") options.device = choice.device == Device::cuda ? "cuda" : "cpu";
   if (options.sim_checks && choice.device != Device::sim) fail<InputError>("--sim-checks needs --device sim");
+  if (options.simd != "auto" && choice.device != Device::cpu) {
+    fail<InputError>("--simd {} needs --device cpu: it chooses among the CPU's kernels", options.simd);
+  }
   if (choice.device != Device::cpu) return choice;
 
   const std::string why = choice.problem.empty() ? "" : "; " + choice.problem;
+  if (options.share_gpu) fail<InputError>("--share-gpu needs --device cuda or sim{}", why);
   if (options.precision != "fp32") {
     fail<InputError>("--precision {} needs --device cuda or sim: the CPU computes in fp32{}",
                      options.precision, why);

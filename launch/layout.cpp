@@ -32,13 +32,15 @@ Seat Seat::of_this_process(const Placement& placement) {
 }
 
 std::string Seat::packed() const {
-  return comm::pack({machine, host, visible_gpus, comm::bytes_of(local_rank), comm::bytes_of(cores)});
+  return comm::pack({machine, host, visible_gpus, comm::bytes_of(local_rank), comm::bytes_of(cores.affinity),
+                     comm::bytes_of(cores.quota.value_or(0))});
 }
 
 Seat Seat::unpacked(const std::string& bytes) {
-  const std::vector<std::string> fields = comm::unpack(bytes);
-  return {fields.at(0), fields.at(1), fields.at(2), comm::from_bytes<int>(fields.at(3)),
-          comm::from_bytes<Cores>(fields.at(4))};
+  const std::vector<std::string> fields = comm::unpack(bytes, 6);
+  const auto quota = comm::from_bytes<double>(fields[5]);
+  return {fields[0], fields[1], fields[2], comm::from_bytes<int>(fields[3]),
+          Cores{comm::from_bytes<cpu_set_t>(fields[4]), quota > 0 ? std::optional(quota) : std::nullopt}};
 }
 
 template <class Test>
@@ -67,6 +69,12 @@ int Layout::place_among(const std::vector<int>& ranks) const {
 int Layout::local_size() const { return static_cast<int>(neighbours().size()); }
 
 int Layout::local_rank() const { return place_among(neighbours()); }
+
+int Layout::host_number() const {
+  std::set<std::string> earlier;
+  for (int rank = 0; seats_[rank].host != seats_[rank_].host; ++rank) earlier.insert(seats_[rank].host);
+  return static_cast<int>(earlier.size());
+}
 
 double Layout::cores() const {
   const std::vector<int> on_same_cores = ranks_where([](const Seat& seat, const Seat& own) {

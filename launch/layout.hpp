@@ -30,6 +30,8 @@ class Layout {
   int local_size() const;
   // This rank's place among those of its host, whatever the launcher calls it.
   int local_rank() const;
+  // This host's place among the hosts, in the order of their first ranks.
+  int host_number() const;
   // The cores that fall to this rank; under 1 when ranks outnumber them.
   double cores() const;
   // How many ranks choose from the same GPUs as this one, itself included.

@@ -21,7 +21,7 @@ struct LaunchOptions {
   std::optional<int> nproc;
   std::string backend = "auto";
   double timeout = 300;
-  int nnodes = 1;
+  std::optional<int> nnodes;
   std::optional<int> node_rank;
   std::string master_addr;
   std::optional<int> master_port;

@@ -76,6 +76,10 @@ Placement read_convention(const Convention& convention) {
   if (convention.launcher == Launcher::slurm && variable("SLURM_STEP_NUM_NODES") == "1") {
     placement.local_size = placement.size;
   }
+  if (placement.launcher == Launcher::torchrun)
+    placement.node_rank = number_in("GROUP_RANK", 0, kMostRanks - 1);
+  if (placement.launcher == Launcher::slurm)
+    placement.node_rank = number_in("SLURM_NODEID", 0, kMostRanks - 1);
   placement.job = job_of(placement.launcher);
   return placement;
 }
@@ -100,6 +104,7 @@ comm::Endpoint network_endpoint(const Placement& placement, const LaunchOptions&
     // Below the ports that Linux hands out, and different for the jobs that share a node.
     if (!port) port = 15000 + static_cast<int>(comm::hash_of(job_of(Launcher::slurm)) % 14000);
   }
+  if (host.empty() && placement.local_size == placement.size) host = "localhost";
   if (host.empty()) {
     fail<InputError>("a job of {} ranks needs the host of rank 0: give --master-addr, or set MASTER_ADDR",
                      placement.size);
@@ -122,10 +127,28 @@ Placement read_placement(const LaunchOptions& options) {
   }
   // Going on would train a whole job in each of the processes that were meant to be its ranks.
   if (!variable("RANK").empty()) fail<InputError>("the variable RANK is set, but WORLD_SIZE is not");
-  if (number_in("WORLD_SIZE", 1, kMostRanks) > 1 && options.nnodes == 1) {
+  if (number_in("WORLD_SIZE", 1, kMostRanks) > 1 && options.nnodes.value_or(1) == 1) {
     fail<InputError>("the variable WORLD_SIZE is set, but RANK is not");
   }
   return {};
+}
+
+void require_agreement(const Placement& placement, const LaunchOptions& options) {
+  if (placement.launcher == Launcher::none || placement.launcher == Launcher::supervisor) return;
+  const auto refuse = [](const char* flag, int value, const std::string& fact) {
+    fail<InputError>("{} {} disagrees with the launcher, which {}. Leave the flag out", flag, value, fact);
+  };
+  const int most_here = placement.local_size.value_or(placement.size);
+  if (options.nproc && (placement.local_size ? options.nproc != most_here : options.nproc > most_here)) {
+    refuse("--nproc", *options.nproc,
+           fmt::format("has started {} rank{} {}", most_here, most_here == 1 ? "" : "s",
+                       placement.local_size ? "on this host" : "in all"));
+  }
+  if (options.nnodes == 1 && most_here < placement.size) refuse("--nnodes", 1, "uses several hosts");
+  if (options.node_rank && placement.node_rank && options.node_rank != placement.node_rank) {
+    refuse("--node-rank", *options.node_rank,
+           fmt::format("has made this host number {}", *placement.node_rank));
+  }
 }
 
 comm::Meeting plan_meeting(const Placement& placement, const LaunchOptions& options) {
@@ -133,8 +156,9 @@ comm::Meeting plan_meeting(const Placement& placement, const LaunchOptions& opti
                         .size = placement.size,
                         .job = placement.job + "/" + options.job_id,
                         .timeout = options.timeout};
-  if (placement.size == 1) return meeting;
-  if (placement.local_size == placement.size) {
+  // One host needs no port, and opens one only when a flag asks for it.
+  if (options.master_addr.empty() && !options.master_port &&
+      (placement.size == 1 || placement.local_size == placement.size)) {
     meeting.endpoint.local_name = local_name(placement, options);
     return meeting;
   }

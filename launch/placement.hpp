@@ -18,12 +18,15 @@ inline constexpr const char* kJobVariable = "RINGLET_JOB";
 struct Placement {
   Launcher launcher = Launcher::none;
   int rank = 0, size = 1;
-  std::optional<int> local_rank, local_size;  // where the launcher says
-  std::string job;                            // the launcher's name for it
+  std::optional<int> local_rank, local_size, node_rank;  // where the launcher says
+  std::string job;                                       // the launcher's name for it
 };
 
 // Throws an InputError for variables that are malformed or contradict each other.
 Placement read_placement(const LaunchOptions& options);
+
+// Under another launcher, throws an InputError for a flag that disagrees with what `placement` knows.
+void require_agreement(const Placement& placement, const LaunchOptions& options);
 
 // Where and as what this rank meets the others.
 comm::Meeting plan_meeting(const Placement& placement, const LaunchOptions& options);

@@ -10,6 +10,7 @@
 #include <ringlet/comm/shm/shared_memory.hpp>
 #include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/memory_limit.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/core/version.hpp>
 #include <ringlet/launch/device_choice.hpp>
@@ -49,7 +50,14 @@ class RankWorld final : public World {
     const Layout layout(std::move(seats), placement.rank);
     local_rank_ = layout.local_rank();
     local_size_ = layout.local_size();
+    // What the launcher has not said is known now.
+    Placement known = placement;
+    known.local_size = placement.local_size.value_or(local_size_);
+    known.node_rank = placement.node_rank.value_or(layout.host_number());
+    require_agreement(known, options_);
+    share_memory_among(local_size_);
     options_.nproc = local_size_;
+    options_.nnodes = options_.nnodes.value_or(1);
     options_.threads = options_.threads.value_or(std::max(1, static_cast<int>(layout.cores())));
 
     const DeviceChoice choice = choose_device(options_);
@@ -157,7 +165,8 @@ int run_rank(const Placement& placement, LaunchOptions& options, const std::func
   BoardEntry* entry = nullptr;
   if (placement.launcher == Launcher::supervisor) {
     tie_to_supervisor();
-    entry = static_cast<BoardEntry*>(board.emplace(variable(kBoardVariable)).data()) + *placement.local_rank;
+    board.emplace(variable(kBoardVariable), sizeof(BoardEntry) * *placement.local_size);
+    entry = static_cast<BoardEntry*>(board->data()) + *placement.local_rank;
     // A program that this one starts is no rank of the job.
     for (const char* name : {kBoardVariable, "RANK", "WORLD_SIZE"}) unsetenv(name);
   }

@@ -5,6 +5,7 @@
 #include <new>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/printable.hpp>
 
 namespace ringlet {
 
@@ -15,7 +16,7 @@ void BoardEntry::post(const comm::Failure& failure) {
 
 void tell_user(const std::string& text) {
   // One write, so that the lines of several ranks do not mix.
-  std::fputs(fmt::format("{}: {}\n", program_invocation_short_name, text).c_str(), stderr);
+  std::fputs(fmt::format("{}: {}\n", program_invocation_short_name, printable(text)).c_str(), stderr);
 }
 
 comm::Failure current_failure() {

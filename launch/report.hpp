@@ -20,7 +20,7 @@ struct BoardEntry {
   void post(const comm::Failure& failure);
 };
 
-// Prints one line to stderr behind the program's name.
+// Prints one line to stderr behind the program's name, with control codes escaped.
 void tell_user(const std::string& text);
 
 // The status and the text for the exception that is being handled.

@@ -57,7 +57,7 @@ Variables shared_variables(const LaunchOptions& options) {
   if (getrandom(&nonce, sizeof(nonce), GRND_NONBLOCK) < 0) {
     nonce ^= comm::Clock::now().time_since_epoch().count();
   }
-  return {{"WORLD_SIZE", std::to_string(options.nnodes * *options.nproc)},
+  return {{"WORLD_SIZE", std::to_string(*options.nnodes * *options.nproc)},
           {"LOCAL_WORLD_SIZE", std::to_string(*options.nproc)},
           {kJobVariable, options.nnodes == 1 ? std::to_string(nonce) : ""}};
 }

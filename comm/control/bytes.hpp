@@ -7,7 +7,15 @@
 #include <type_traits>
 #include <vector>
 
+#include <ringlet/core/error.hpp>
+
 namespace ringlet::comm {
+
+// Bytes from another process that no rank would have written.
+class WireError : public Error {
+ public:
+  using Error::Error;
+};
 
 template <class T>
 std::string bytes_of(const T& value) {
@@ -15,10 +23,11 @@ std::string bytes_of(const T& value) {
   return {reinterpret_cast<const char*>(&value), sizeof(T)};
 }
 
-// Reads from the start of `bytes`; what they lack stays at its default.
+// Throws a WireError unless `bytes` are exactly as many as T has.
 template <class T>
 T from_bytes(std::string_view bytes) {
   static_assert(std::is_trivially_copyable_v<T>);
+  if (bytes.size() != sizeof(T)) fail<WireError>("a field has {} bytes, not {}", bytes.size(), sizeof(T));
   T value{};
   bytes.copy(reinterpret_cast<char*>(&value), sizeof(T));
   return value;
@@ -31,12 +40,23 @@ inline std::string pack(const std::vector<std::string>& strings) {
   return packed;
 }
 
+// Throws a WireError if a string is cut short.
 inline std::vector<std::string> unpack(std::string_view packed) {
   std::vector<std::string> strings;
-  while (packed.size() >= sizeof(uint64_t)) {
-    strings.emplace_back(packed.substr(sizeof(uint64_t), from_bytes<uint64_t>(packed)));
-    packed.remove_prefix(sizeof(uint64_t) + strings.back().size());
+  while (!packed.empty()) {
+    const auto length = from_bytes<uint64_t>(packed.substr(0, sizeof(uint64_t)));
+    packed.remove_prefix(sizeof(uint64_t));
+    if (length > packed.size()) fail<WireError>("a field of {} bytes ends after {}", length, packed.size());
+    strings.emplace_back(packed.substr(0, length));
+    packed.remove_prefix(length);
   }
+  return strings;
+}
+
+// The same where there must be `count` strings.
+inline std::vector<std::string> unpack(std::string_view packed, size_t count) {
+  std::vector<std::string> strings = unpack(packed);
+  if (strings.size() != count) fail<WireError>("a message has {} fields, not {}", strings.size(), count);
   return strings;
 }
 

@@ -12,10 +12,27 @@ namespace {
 
 static_assert(std::has_unique_object_representations_v<Call>);
 
+constexpr const char* kOps[] = {"sum", "max", "min"};
+
 std::string_view view_of(const Call& call) { return {reinterpret_cast<const char*>(&call), sizeof(call)}; }
 
+Call call_at(std::string_view calls, size_t offset) {
+  return from_bytes<Call>(calls.substr(offset, sizeof(Call)));
+}
+
+// A switch, so that the compiler points here when a type is added.
+bool is_dtype(int number) {
+  switch (static_cast<DType>(number)) {
+    case DType::f32:
+    case DType::i32:
+    case DType::u8:
+    case DType::i64:
+      return true;
+  }
+  return false;
+}
+
 std::string describe(const Call& call) {
-  constexpr const char* kOps[] = {"sum", "max", "min"};
   const char* op = kOps[call.op];
   const std::string data = fmt::format("{} {}", call.count, name_of(static_cast<DType>(call.dtype)));
   switch (call.kind) {
@@ -45,6 +62,14 @@ std::string describe(const Call& call) {
 
 }  // namespace
 
+void Call::check() const {
+  if (kind < Kind::all_reduce || kind > Kind::end || !is_dtype(dtype) || op < 0 || op >= std::ssize(kOps) ||
+      count < 0) {
+    fail<WireError>("no collective has the kind {}, the type {}, the operation {} and the size {}",
+                    static_cast<int>(kind), dtype, op, count);
+  }
+}
+
 uint32_t Call::tag() const { return hash_of(view_of(*this)); }
 
 std::string Call::str() const {
@@ -65,14 +90,17 @@ std::map<int, std::string> Ledger::take_unsent() {
   return unsent;
 }
 
-void Ledger::receive(int from, const std::string& calls) { neighbours_[from].theirs += calls; }
+void Ledger::receive(int from, const std::string& calls) {
+  for (size_t offset = 0; offset < calls.size(); offset += sizeof(Call)) call_at(calls, offset).check();
+  neighbours_[from].theirs += calls;
+}
 
 std::optional<std::string> Ledger::compare() {
   for (auto& [rank, neighbour] : neighbours_) {
     const std::string_view ours = neighbour.ours, theirs = neighbour.theirs;
     const size_t common = std::min(ours.size(), theirs.size());
     for (size_t offset = 0; offset < common; offset += sizeof(Call), ++neighbour.agreed) {
-      auto lower = from_bytes<Call>(ours.substr(offset)), higher = from_bytes<Call>(theirs.substr(offset));
+      Call lower = call_at(ours, offset), higher = call_at(theirs, offset);
       if (lower == higher) continue;
       if (rank < rank_) std::swap(lower, higher);
       return fmt::format("the ranks disagree on collective {}: rank {} came to {}, but rank {} to {}",

@@ -30,6 +30,8 @@ struct Call {
   int64_t count = 0;
 
   bool operator==(const Call&) const = default;
+  // For one from another process: throws a WireError unless `str` can describe it.
+  void check() const;
   // Travels with the call's data, so that no rank takes the data of another call for it.
   uint32_t tag() const;
   // As in "all_reduce (sum) of 7850 f32".
@@ -44,6 +46,7 @@ class Ledger {
   void record(const Call& call, int previous, int next);
   // By rank, the calls that it has not been sent yet.
   std::map<int, std::string> take_unsent();
+  // Throws a WireError unless `calls` are whole and valid.
   void receive(int from, const std::string& calls);
   // Describes the first difference, if there is one.
   std::optional<std::string> compare();

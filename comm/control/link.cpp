@@ -4,28 +4,17 @@
 
 #include <cerrno>
 
-#include <ringlet/comm/control/bytes.hpp>
-
 namespace ringlet::comm {
 namespace {
 
-constexpr uint32_t kMagic = 0x31474e52;  // "RNG1"
-constexpr uint64_t kLongestFromStranger = 4096;
-
-struct Header {
-  uint32_t magic;
-  Message::Kind kind;
-  int32_t from, to;
-  uint64_t length;
-};
+constexpr uint64_t kLongestFromStranger = 4096, kLongestFromRank = uint64_t{1} << 40;
 
 bool would_block() { return errno == EAGAIN || errno == EINTR; }
 
 }  // namespace
 
 void Link::send(const Message& message) {
-  outgoing_ += bytes_of(Header{kMagic, message.kind, message.from, message.to, message.body.size()});
-  outgoing_ += message.body;
+  outgoing_ += encode(message);
   write_some();
 }
 
@@ -60,17 +49,10 @@ bool Link::pump() {
 }
 
 std::optional<Message> Link::take() {
-  const std::string_view unread = std::string_view(incoming_).substr(taken_);
-  if (unread.size() < sizeof(Header)) return std::nullopt;
-  const auto header = from_bytes<Header>(unread);
-  if (header.magic != kMagic || (!trusted_ && header.length > kLongestFromStranger)) {
-    open_ = false;
-    return std::nullopt;
-  }
-  if (unread.size() - sizeof(Header) < header.length) return std::nullopt;
-  taken_ += sizeof(Header) + header.length;
-  return Message{header.kind, std::string(unread.substr(sizeof(Header), header.length)), header.from,
-                 header.to};
+  std::string_view unread = std::string_view(incoming_).substr(taken_);
+  std::optional<Message> message = take_message(unread, trusted_ ? kLongestFromRank : kLongestFromStranger);
+  taken_ = incoming_.size() - unread.size();
+  return message;
 }
 
 std::optional<Message> Link::receive(Deadline deadline) {

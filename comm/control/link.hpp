@@ -3,20 +3,13 @@
 
 #include <poll.h>
 
-#include <cstdint>
 #include <optional>
 #include <string>
 
 #include <ringlet/comm/control/socket.hpp>
+#include <ringlet/comm/control/wire.hpp>
 
 namespace ringlet::comm {
-
-struct Message {
-  enum class Kind : uint32_t { hello, refusal, welcome, start, mail, calls, heartbeat, failure, goodbye };
-  Kind kind;
-  std::string body;
-  int from = 0, to = 0;
-};
 
 class Link {
  public:
@@ -24,9 +17,9 @@ class Link {
   explicit Link(Descriptor socket) : socket_(std::move(socket)), open_(static_cast<bool>(socket_)) {}
 
   const Descriptor& socket() const { return socket_; }
-  // False once the other end has closed, or has sent something that is no message.
+  // False once the other end has closed.
   bool open() const { return open_; }
-  // Until this is called, a long message closes the link: a stranger must not fill the memory.
+  // Until this is called, a long message is an error: a stranger must not fill the memory.
   void trust() { trusted_ = true; }
 
   // Sends what fits, and queues the rest.
@@ -35,7 +28,7 @@ class Link {
   pollfd interest() const;
   // Writes and reads what it can. True if anything arrived.
   bool pump();
-  // The next message that has arrived whole.
+  // The next message that has arrived whole. Throws a WireError for bytes that are none, as does `receive`.
   std::optional<Message> take();
 
   // Empty at the deadline, or when the link closes.

@@ -126,7 +126,14 @@ void Peers::read_links() {
     Link& link = star_.links[rank];
     if (!link.socket()) continue;
     if (link.pump()) watchdog_.heard(rank);
-    while (std::optional<Message> message = link.take()) route(std::move(*message));
+    try {
+      while (std::optional<Message> message = link.take()) {
+        check_route(*message, rank, rank_, size());
+        route(std::move(*message));
+      }
+    } catch (const WireError& error) {
+      end({1, fmt::format("{} sent a bad message: {}", star_.names[rank], error.what())});
+    }
     if (link.open()) continue;
     if (!dismissed_) end({1, watchdog_.describe_death(rank)});
     watchdog_.forget(rank);
@@ -173,13 +180,14 @@ void Peers::handle(Message message) {
       ledger_.receive(message.from, message.body);
       break;
     case Kind::heartbeat:
-      watchdog_.update(message.from, from_bytes<Heartbeat>(message.body));
+      watchdog_.update(message.from, parse_heartbeat(message.body));
       break;
     case Kind::failure:
-      end({from_bytes<int>(message.body), message.body.substr(sizeof(int))});
+      end(parse_failure(message.body));
     case Kind::goodbye:
       // Rank 0 answers when it has every rank's. From then on, a link that closes is no death.
-      dismissed_ = rank_ != 0 || ++goodbyes_ == size();
+      goodbyes_.insert(message.from);
+      dismissed_ = rank_ != 0 || std::ssize(goodbyes_) == size();
       if (rank_ == 0 && dismissed_) tell_links({Kind::goodbye});
       break;
     default:
@@ -201,7 +209,7 @@ bool Peers::has_left() const {
 // Passes the news on, and exits after the grace period. An error of this rank's own says more than the news.
 void Peers::end(const Failure& failure) {
   const Clock::time_point start = Clock::now();
-  tell_links({Kind::failure, bytes_of(failure.status) + failure.text});
+  tell_links({Kind::failure, encode(failure)});
   for (Link& link : star_.links) link.flush(start + kGrace);
 
   while (!own_failure_ && Clock::now() - start < (long_works_ > 0 ? kGraceForLongWork : kGrace)) {

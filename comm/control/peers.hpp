@@ -11,18 +11,13 @@
 #include <functional>
 #include <map>
 #include <mutex>
+#include <set>
 #include <thread>
 
 #include <ringlet/comm/control/rendezvous.hpp>
 #include <ringlet/comm/control/watchdog.hpp>
 
 namespace ringlet::comm {
-
-struct Failure {
-  int status = 1;
-  std::string text;
-  bool own = false;  // this rank's error, as opposed to news of another
-};
 
 class Peers {
  public:
@@ -78,7 +73,7 @@ class Peers {
   Watchdog watchdog_;
   std::optional<Clock::time_point> seen_wait_;  // when the wait began that the last tick saw
   double waited_ = 0;
-  int goodbyes_ = 0;
+  std::set<int> goodbyes_;
   bool dismissed_ = false;  // every rank has said goodbye
 
   // The watching thread holds the mutex except while it sleeps.

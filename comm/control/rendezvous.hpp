@@ -1,4 +1,11 @@
 // How the ranks find each other: rank 0 listens, and every other rank connects to it.
+//
+//   rank 0: a challenge
+//   rank k: a hello with a challenge of its own, signed with the key over the first
+//   rank 0: a welcome or a refusal, signed over both; or word that the key is wrong
+//   rank 0: the start, once all are there
+//
+// So a stranger who connects learns nothing from which to guess the key.
 #pragma once
 
 #include <functional>
@@ -8,6 +15,8 @@
 #include <ringlet/comm/control/link.hpp>
 
 namespace ringlet::comm {
+
+inline constexpr double kSecondsBeforeNotice = 10;
 
 struct Meeting {
   int rank = 0, size = 1;

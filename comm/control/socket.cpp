@@ -11,7 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
-#include <vector>
+#include <set>
 
 #include <ringlet/core/error.hpp>
 
@@ -24,13 +24,15 @@ struct Address {
 
   sockaddr* get() { return reinterpret_cast<sockaddr*>(&storage); }
   bool is_local() const { return storage.ss_family == AF_UNIX; }
+  // IPv4 and IPv6 keep it in the same place.
+  void set_port(int port) { reinterpret_cast<sockaddr_in&>(storage).sin_port = htons(port); }
 
-  // The numeric host and the port.
+  // The numeric host and the port, or neither for a Unix socket.
   std::pair<std::string, int> numbers() {
+    if (is_local()) return {"", 0};
     char host[NI_MAXHOST] = "", port[NI_MAXSERV] = "0";
     getnameinfo(get(), length, host, sizeof(host), port, sizeof(port), NI_NUMERICHOST | NI_NUMERICSERV);
-    const std::string text = host, mapped = "::ffff:";
-    return {text.starts_with(mapped) ? text.substr(mapped.size()) : text, std::stoi(port)};
+    return {host, std::stoi(port)};
   }
 };
 
@@ -67,6 +69,19 @@ std::vector<Address> resolve(const Endpoint& endpoint, std::string& cause) {
     std::memcpy(addresses.back().get(), entry->ai_addr, entry->ai_addrlen);
   }
   freeaddrinfo(found);
+  return addresses;
+}
+
+// Debian gives a host's own name a loopback address there, while the others know the name by another. Which
+// one that is cannot be told from here, so such a name means them all.
+std::vector<Address> addresses_to_listen_at(const Endpoint& endpoint, std::string& cause) {
+  std::vector<Address> addresses = resolve(endpoint, cause);
+  const bool means_loopback =
+      is_loopback(endpoint.host) || endpoint.host.find("localhost") != std::string::npos;
+  const auto is_inward = [](Address& address) { return is_loopback(address.numbers().first); };
+  if (addresses.empty() || means_loopback || !std::ranges::all_of(addresses, is_inward)) return addresses;
+  addresses = resolve({"0.0.0.0", endpoint.port}, cause);
+  for (const Address& address : resolve({"::", endpoint.port}, cause)) addresses.push_back(address);
   return addresses;
 }
 
@@ -116,28 +131,31 @@ std::string Endpoint::str() const {
   return host.empty() ? "this host's socket @" + local_name : fmt::format("{}:{}", host, port);
 }
 
-Descriptor listen_at(const Endpoint& endpoint) {
-  // A host's own name often resolves to loopback there, so other names mean every interface.
-  const bool inward = endpoint.host.empty() || endpoint.host == "localhost" || is_loopback(endpoint.host);
+std::vector<Descriptor> listen_at(const Endpoint& endpoint) {
   std::string cause;
-  for (const std::string& host :
-       inward ? std::vector{endpoint.host} : std::vector<std::string>{"::", "0.0.0.0"}) {
-    for (Address& address : resolve({host, endpoint.port, endpoint.local_name}, cause)) {
-      Descriptor socket = open_socket(address);
-      set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
-      set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 0);
-      if (bind(socket.number(), address.get(), address.length) == 0 &&
-          listen(socket.number(), SOMAXCONN) == 0) {
-        return socket;
-      }
-      if (errno == EADDRINUSE) {
-        fail("{} is in use, perhaps by another job: choose another {}", endpoint.str(),
-             host.empty() ? "--job-id" : "--master-port or MASTER_PORT");
-      }
-      cause = std::strerror(errno);
+  std::vector<Descriptor> listeners;
+  std::set<std::string> taken;
+  for (Address& address : addresses_to_listen_at(endpoint, cause)) {
+    if (!taken.insert(address.numbers().first).second) continue;
+    if (!listeners.empty()) address.set_port(own_port(listeners[0]));
+    Descriptor socket = open_socket(address);
+    set_option(socket, SOL_SOCKET, SO_REUSEADDR, 1);
+    set_option(socket, IPPROTO_IPV6, IPV6_V6ONLY, 1);
+    if (bind(socket.number(), address.get(), address.length) == 0 &&
+        listen(socket.number(), SOMAXCONN) == 0) {
+      listeners.push_back(std::move(socket));
+    } else if (errno == EADDRINUSE) {
+      fail("{} is in use, perhaps by another job: choose another {}", endpoint.str(),
+           endpoint.host.empty() ? "--job-id" : "--master-port or MASTER_PORT");
+    } else {
+      cause = errno == EADDRNOTAVAIL ? "it is not an address of this host" : std::strerror(errno);
     }
   }
-  fail("cannot listen at {}: {}", endpoint.str(), cause);
+  if (listeners.empty()) {
+    fail<InputError>("rank 0 cannot listen at {}: {}. Check --master-addr or MASTER_ADDR", endpoint.str(),
+                     cause);
+  }
+  return listeners;
 }
 
 Descriptor accept_from(const Descriptor& listener) {
@@ -167,10 +185,10 @@ bool wait_for(const Descriptor& socket, short events, Deadline deadline) {
 
 int own_port(const Descriptor& socket) { return address_of(socket).numbers().second; }
 
+std::string peer_address(const Descriptor& socket) { return address_of(socket, getpeername).numbers().first; }
+
 std::string outward_address(const Descriptor& socket) {
-  Address address = address_of(socket);
-  if (address.is_local()) return "";
-  const std::string host = address.numbers().first;
+  const std::string host = address_of(socket).numbers().first;
   return is_loopback(host) ? "" : host;
 }
 

@@ -4,6 +4,7 @@
 #include <chrono>
 #include <string>
 #include <utility>
+#include <vector>
 
 namespace ringlet::comm {
 
@@ -38,8 +39,9 @@ struct Endpoint {
   std::string str() const;
 };
 
-// Listens on loopback alone if the host is "localhost" or a loopback number. Port 0 takes any free port.
-Descriptor listen_at(const Endpoint& endpoint);
+// Listens on those of the host's addresses that are this machine's, and throws an InputError if none is.
+// Port 0 takes any free port.
+std::vector<Descriptor> listen_at(const Endpoint& endpoint);
 // Empty when nobody is waiting. Other users' processes are turned away from a local socket.
 Descriptor accept_from(const Descriptor& listener);
 // One attempt. On failure the result is empty and `cause` says why.
@@ -48,6 +50,8 @@ Descriptor try_connect(const Endpoint& endpoint, Deadline deadline, std::string&
 // Waits for poll's `events`, and returns false at the deadline.
 bool wait_for(const Descriptor& socket, short events, Deadline deadline);
 int own_port(const Descriptor& socket);
+// The other end's IP address, or "" on a Unix socket.
+std::string peer_address(const Descriptor& socket);
 // This end's IP address, or "" if the connection does not leave the host.
 std::string outward_address(const Descriptor& socket);
 

@@ -18,6 +18,23 @@ constexpr uint64_t kLongestValue = 4096;
 
 }  // namespace
 
+std::string encode(const StoreEntry& entry) { return pack({bytes_of(entry.port), entry.attempt}); }
+
+StoreEntry parse_store_entry(std::string_view bytes) {
+  const std::vector<std::string> fields = unpack(bytes, 2);
+  const int port = from_bytes<int>(fields[0]);
+  if (port < 1 || port > 65535) fail<WireError>("there is no port {}", port);
+  return {port, fields[1]};
+}
+
+std::optional<std::string> parse_store_answer(std::string_view bytes) {
+  if (bytes.size() < sizeof(uint64_t)) return std::nullopt;
+  const auto length = from_bytes<uint64_t>(bytes.substr(0, sizeof(uint64_t)));
+  if (length > kLongestValue) fail<WireError>("a value of {} bytes is too long", length);
+  if (bytes.size() - sizeof(uint64_t) < length) return std::nullopt;
+  return unpack(bytes, 1)[0];
+}
+
 TorchStore::TorchStore(Endpoint endpoint, Deadline deadline)
     : endpoint_(std::move(endpoint)), deadline_(deadline) {
   for (std::string cause;; std::this_thread::sleep_for(std::chrono::milliseconds(100))) {
@@ -32,9 +49,14 @@ void TorchStore::set(const std::string& key, const std::string& value) { write(k
 
 std::string TorchStore::get(const std::string& key) {
   write(kGet + pack({key}));
-  const auto length = from_bytes<uint64_t>(read(sizeof(uint64_t)));
-  if (length > kLongestValue) give_up();
-  return read(length);
+  try {
+    for (std::string answer;;) {
+      answer += read_some();
+      if (std::optional<std::string> value = parse_store_answer(answer)) return *value;
+    }
+  } catch (const WireError&) {
+    give_up();
+  }
 }
 
 void TorchStore::write(std::string_view bytes) {
@@ -46,16 +68,13 @@ void TorchStore::write(std::string_view bytes) {
   }
 }
 
-std::string TorchStore::read(size_t count) {
-  std::string bytes(count, '\0');
-  for (size_t done = 0; done < count;) {
-    // A request sent just before the deadline still gets its answer, so that the caller reports what is late.
-    if (!wait_for(socket_, POLLIN, std::max(deadline_, seconds_from_now(2)))) give_up();
-    const ssize_t arrived = recv(socket_.number(), bytes.data() + done, count - done, 0);
-    if (arrived <= 0) give_up();
-    done += arrived;
-  }
-  return bytes;
+std::string TorchStore::read_some() {
+  // A request sent just before the deadline still gets its answer, so that the caller reports what is late.
+  if (!wait_for(socket_, POLLIN, std::max(deadline_, seconds_from_now(2)))) give_up();
+  char buffer[kLongestValue];
+  const ssize_t count = recv(socket_.number(), buffer, sizeof(buffer), 0);
+  if (count <= 0) give_up();
+  return {buffer, static_cast<size_t>(count)};
 }
 
 void TorchStore::give_up() const {

@@ -1,13 +1,30 @@
 // A client of the key-value store that torchrun's agent runs on MASTER_PORT.
 #pragma once
 
+#include <optional>
 #include <string>
+#include <string_view>
 
 #include <ringlet/comm/control/socket.hpp>
 
 namespace ringlet::comm {
 
-// Its calls throw an Error if the store closes or has not answered by the deadline.
+// Under this key rank 0 says where it listens.
+inline constexpr const char* kStoreKey = "/ringlet/rank0";
+
+struct StoreEntry {
+  int port = 0;
+  std::string attempt;  // new each time that the job starts
+};
+
+std::string encode(const StoreEntry& entry);
+// Throws a WireError for bytes that `encode` would not have made.
+StoreEntry parse_store_entry(std::string_view bytes);
+// The value in the store's answer to a request, once all of it is there. Throws a WireError for anything
+// else.
+std::optional<std::string> parse_store_answer(std::string_view bytes);
+
+// Its calls throw an Error if the store closes, answers nonsense or has not answered by the deadline.
 class TorchStore {
  public:
   TorchStore(Endpoint endpoint, Deadline deadline);
@@ -18,7 +35,7 @@ class TorchStore {
 
  private:
   void write(std::string_view bytes);
-  std::string read(size_t count);
+  std::string read_some();
   [[noreturn]] void give_up() const;
 
   Endpoint endpoint_;

@@ -28,8 +28,8 @@ class TeamStore final : public gloo::rendezvous::Store {
 
   void set(const std::string& key, const std::vector<char>& data) override {
     for (const std::string& packed : team_.all_gather(pack({key, {data.begin(), data.end()}}))) {
-      const std::vector<std::string> entry = unpack(packed);
-      entries_[entry.at(0)].assign(entry.at(1).begin(), entry.at(1).end());
+      const std::vector<std::string> entry = unpack(packed, 2);
+      entries_[entry[0]].assign(entry[1].begin(), entry[1].end());
     }
   }
 

@@ -9,10 +9,11 @@ namespace {
 
 // The first member makes the memory, and keeps it until the others have opened it.
 std::unique_ptr<SharedMemory> share_channels(const Team& team) {
-  auto memory = team.rank() == 0 ? std::make_unique<SharedMemory>(sizeof(Channel) * team.size()) : nullptr;
+  const size_t bytes = sizeof(Channel) * team.size();
+  auto memory = team.rank() == 0 ? std::make_unique<SharedMemory>(bytes) : nullptr;
   const std::string path = team.broadcast(memory ? memory->path() : "");
   try {
-    if (!memory) memory = std::make_unique<SharedMemory>(path);
+    if (!memory) memory = std::make_unique<SharedMemory>(path, bytes);
   } catch (const Error& error) {
     fail_unless_explained(fmt::format("{}; --backend gloo needs none", error.what()));
   }

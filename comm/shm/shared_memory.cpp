@@ -1,6 +1,7 @@
 #include <ringlet/comm/shm/shared_memory.hpp>
 
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -18,9 +19,16 @@ SharedMemory::SharedMemory(size_t bytes) : file_(memfd_create("ringlet", MFD_CLO
   map();
 }
 
-SharedMemory::SharedMemory(const std::string& path) : file_(open(path.c_str(), O_RDWR | O_CLOEXEC)) {
+SharedMemory::SharedMemory(const std::string& path, size_t bytes) : bytes_(bytes) {
+  // Another process has given the path, which must not name just any file.
+  if (fnmatch("/proc/+([0-9])/fd/+([0-9])", path.c_str(), FNM_EXTMATCH) != 0) {
+    fail("{} is not another process's shared memory", path);
+  }
+  file_ = Descriptor(open(path.c_str(), O_RDWR | O_CLOEXEC));
   if (!file_) fail("cannot open another process's shared memory, {}: {}", path, std::strerror(errno));
-  bytes_ = lseek(file_.number(), 0, SEEK_END);
+  if (lseek(file_.number(), 0, SEEK_END) < static_cast<off_t>(bytes)) {
+    fail("the shared memory {} has fewer than {} bytes", path, bytes);
+  }
   map();
 }
 

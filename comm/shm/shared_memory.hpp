@@ -13,8 +13,8 @@ class SharedMemory {
  public:
   // New memory, full of zeros.
   explicit SharedMemory(size_t bytes);
-  // The memory that another process made. That process must still have it.
-  explicit SharedMemory(const std::string& path);
+  // The first `bytes` of the memory that another process made. That process must still have it.
+  SharedMemory(const std::string& path, size_t bytes);
   ~SharedMemory();
   SharedMemory(const SharedMemory&) = delete;
   SharedMemory& operator=(const SharedMemory&) = delete;

@@ -7,6 +7,7 @@
 
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/comm/control/rendezvous.hpp>
+#include <ringlet/comm/control/torch_store.hpp>
 #include <ringlet/comm/control/watchdog.hpp>
 
 namespace ringlet::comm {
@@ -39,12 +40,11 @@ TEST_CASE("messages of any length arrive whole and in order") {
   }
 }
 
-TEST_CASE("a link closes on noise, and on a long message from a stranger") {
+TEST_CASE("a link refuses noise, and a long message from a stranger") {
   auto [near, far] = linked();
   SUBCASE("noise") { send(near.socket().number(), std::string(64, 'x').data(), 64, 0); }
   SUBCASE("a long message") { near.send({Message::Kind::hello, std::string(5000, 'x')}); }
-  CHECK(!far.receive(seconds_from_now(60)));
-  CHECK(!far.open());
+  CHECK_THROWS_AS(far.receive(seconds_from_now(60)), WireError);
 }
 
 TEST_CASE("packed strings come back, and cut ones are not read past their end") {
@@ -52,9 +52,33 @@ TEST_CASE("packed strings come back, and cut ones are not read past their end") 
   const std::string packed = pack(strings);
   CHECK(unpack(packed) == strings);
   for (size_t length = 0; length < packed.size(); ++length) {
-    CHECK(unpack(packed.substr(0, length)) != strings);
+    CHECK_THROWS_AS(unpack(packed.substr(0, length), 3), WireError);
   }
-  CHECK(unpack(std::string(12, '\xff')) == std::vector<std::string>{"\xff\xff\xff\xff"});
+  CHECK_THROWS_AS(unpack(std::string(12, '\xff')), WireError);
+}
+
+TEST_CASE("a rank takes only what rank 0 may send or pass on") {
+  using Kind = Message::Kind;
+  CHECK_NOTHROW(check_route({Kind::mail, "", 2, 1}, 0, 1, 3));
+  CHECK_NOTHROW(check_route({Kind::heartbeat, "", 0, 1}, 0, 1, 3));
+  for (const Message& message :
+       {Message{Kind::mail, "", 3, 1}, Message{Kind::calls, "", -1, 1}, Message{Kind::mail, "", 1, 1},
+        Message{Kind::mail, "", 0, 2}, Message{Kind::heartbeat, "", 2, 1}, Message{Kind::start, "", 0, 1}}) {
+    CHECK_THROWS_AS(check_route(message, 0, 1, 3), WireError);
+  }
+  CHECK(parse_address("fe80::1%wire") == "fe80::1%wire");
+  CHECK_THROWS_AS(parse_address("elsewhere.example"), WireError);
+}
+
+TEST_CASE("the answers of torchrun's store are checked") {
+  const std::string answer = pack({encode(StoreEntry{4321, "first"})});
+  for (size_t length = 0; length < answer.size(); ++length)
+    CHECK(!parse_store_answer(answer.substr(0, length)));
+  CHECK(parse_store_entry(*parse_store_answer(answer)).port == 4321);
+  CHECK_THROWS_AS(parse_store_answer(answer + "x"), WireError);
+  CHECK_THROWS_AS(parse_store_answer("HTTP/1.1 400"), WireError);
+  for (const int port : {-1, 0, 65536})
+    CHECK_THROWS_AS(parse_store_entry(encode(StoreEntry{port})), WireError);
 }
 
 TEST_CASE("the ledger finds the first difference, however the calls arrive") {

@@ -93,10 +93,23 @@ def test_more_ranks_than_cores_get_one_thread_each():
     assert sorted((rank["local_rank"], rank["threads"]) for rank in ranks) == [(rank, 1) for rank in range(8)]
 
 
-def test_the_launcher_wins_over_nproc():
-    first, second = jobs.start_by_hand("job_probe", 2, *jobs.ON_CPU, "--nproc", 5)
-    assert "--nproc 5 is ignored" in harness.finish(first).stderr
-    assert json.loads(harness.finish(second).stdout)["size"] == 2
+def test_flags_that_agree_with_the_launcher_are_accepted():
+    for rank in jobs.start_by_hand(
+        "job_probe", 2, *jobs.ON_CPU, "--nproc", 2, "--nnodes", 1, "--node-rank", 0
+    ):
+        assert json.loads(harness.finish(rank).stdout)["size"] == 2
+
+
+@pytest.mark.parametrize(
+    "flag, fact", [("--nproc", "2 ranks on this host"), ("--node-rank", "host number 0")]
+)
+def test_a_disagreement_that_shows_only_once_the_ranks_have_met(flag, fact):
+    for rank in jobs.start_by_hand("job_probe", 2, *jobs.ON_CPU, flag, 1):
+        stderr = harness.finish(rank, status=2).stderr
+        assert f"{flag} 1 disagrees with the launcher" in stderr and fact in stderr
+
+
+HALF_OF_FOUR = {"RANK": 1, "WORLD_SIZE": 4, "LOCAL_WORLD_SIZE": 2}
 
 
 @pytest.mark.parametrize(
@@ -119,6 +132,15 @@ def test_the_launcher_wins_over_nproc():
         (("--backend", "nccl"), {}, "--backend nccl needs GPUs"),
         (("--precision", "bf16"), {}, "needs --device cuda or sim"),
         (("--sim-checks",), {}, "needs --device sim"),
+        (("--backend", "\x1b[2J"), {}, "\\x1b[2J"),
+        (("--share-gpu",), {}, "--share-gpu needs --device cuda or sim"),
+        (("--local-rank", 1), {}, "--local-rank 1 needs a launcher"),
+        (("--nproc", 5), {"RANK": 0, "WORLD_SIZE": 2}, "which has started 2 ranks in all"),
+        (("--nproc", 4), HALF_OF_FOUR, "which has started 2 ranks on this host"),
+        (("--nproc", 2), {"OMPI_COMM_WORLD_RANK": 0, "OMPI_COMM_WORLD_SIZE": 1}, "--nproc 2 disagrees"),
+        (("--nnodes", 1), HALF_OF_FOUR, "--nnodes 1 disagrees"),
+        (("--nnodes", 2, "--node-rank", 0), HALF_OF_FOUR, "needs one process a host"),
+        (("--nnodes", 2, "--node-rank", 0), {"RANK": 1, "WORLD_SIZE": 2}, "has made this host number 1"),
     ],
 )
 def test_a_bad_launch_is_explained_once(flags, variables, message):

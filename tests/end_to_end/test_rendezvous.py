@@ -34,6 +34,13 @@ def test_jobs_on_one_host_open_no_port_and_do_not_mix():
         harness.finish(job, status=143)
 
 
+def test_a_port_given_on_one_host_is_used():
+    with socket.create_server(("127.0.0.1", 0)) as other:
+        flags = (*jobs.ON_CPU, "--nproc", 2, "--master-port", other.getsockname()[1])
+        assert "is in use" in harness.run("job_probe", *flags, "--timeout", 0.5, status=1).stderr
+    harness.run("job_probe", *flags)
+
+
 def test_a_busy_port_is_named():
     with socket.create_server(("127.0.0.1", 0)) as other:
         port = other.getsockname()[1]
@@ -48,8 +55,8 @@ def test_strangers_neither_join_nor_stop_a_job():
     harness.wait_until(lambda: listening_addresses(first.pid))
     assert listening_addresses(first.pid) == ["0100007F"]
 
-    noise = [b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", random.Random(0).randbytes(3000), b"RNG1"]
-    noise += [b"RNG1" + bytes(12) + b"\xff" * 8, b"RNG1" + bytes(20)]
+    noise = [b"", b"GET / HTTP/1.1\r\nHost: localhost\r\n\r\n", random.Random(0).randbytes(3000), b"RNG2"]
+    noise += [b"RNG2" + bytes(12) + b"\xff" * 8, b"RNG2" + bytes(20), b"RNG2\1" + bytes(19)]
     strangers = [socket.create_connection(("127.0.0.1", port)) for _ in range(100)]
     for stranger, payload in zip(strangers[-len(noise) :], noise, strict=True):
         stranger.sendall(payload)
@@ -120,6 +127,39 @@ def test_two_hosts_train_through_gloo(tmp_path):
     training.check("hosts")
     for node in hosts.start("job_probe", *jobs.ON_CPU, "--backend", "shm"):
         assert "needs all ranks on one host" in harness.finish(node, status=2).stderr
+
+
+def test_rank_0_listens_on_the_master_address_alone():
+    hosts = Hosts()
+    hosts.ip(0, "addr add 10.88.0.1/24 dev wire")
+    words, _ = harness.command("job_probe", *jobs.ON_CPU, "--master-addr", "10.77.0.1")
+
+    def start_on(host, rank):
+        variables = harness.environment(RANK=rank, WORLD_SIZE=2)
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        return subprocess.Popen([*hosts.inside(host), *words], env=variables, **pipes)
+
+    assert "10.77.0.1:29500: it is not an address of this host" in harness.finish(start_on(1, 0), 2).stderr
+    first = start_on(0, 0)
+    harness.wait_until(lambda: listening_addresses(first.pid))
+    assert listening_addresses(first.pid) == ["01004D0A"]
+    for rank in (start_on(1, 1), first):
+        harness.finish(rank)
+
+
+def test_a_name_that_is_loopback_on_rank_0s_own_host(tmp_path):
+    hosts, nodes = Hosts(), []
+    words, _ = harness.command(
+        "job_probe", *jobs.ON_CPU, "--nnodes", 2, "--master-addr", "node0", "--node-rank"
+    )
+    for host, address in enumerate(("127.0.1.1", "10.77.0.1")):
+        (names := tmp_path / f"hosts{host}").write_text(f"{address} node0\n")
+        enter = ["unshare", "--mount", "sh", "-c", 'mount --bind "$0" /etc/hosts && exec "$@"', names]
+        if subprocess.run([*enter, "true"], capture_output=True).returncode != 0:
+            pytest.skip("a mount namespace cannot be made here")
+        nodes.append(subprocess.Popen([*hosts.inside(host), *enter, *words, str(host)]))
+    for node in nodes:
+        harness.finish(node, timeout=60)
 
 
 def test_a_cut_link_ends_both_hosts():

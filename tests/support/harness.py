@@ -5,6 +5,7 @@ import os
 import random
 import struct
 import subprocess
+import tempfile
 import time
 from pathlib import Path
 
@@ -13,11 +14,17 @@ import pytest
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = Path(os.environ.get("RINGLET_BUILD", ROOT / "build"))
 
+# Jobs that meet over TCP make a key, and those of the tests must not touch the user's.
+CONFIGURATION = tempfile.TemporaryDirectory(prefix="ringlet-tests-")
+os.environ["XDG_CONFIG_HOME"] = CONFIGURATION.name
+os.environ.pop("RINGLET_KEY", None)
+
 
 def program(name):
+    """A build may leave parts out, but CI's does not, so there a missing program is a failure."""
     path = BUILD / "bin" / name
     if not path.exists():
-        pytest.skip(f"{name} is not part of this build")
+        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not part of this build")
     return str(path)
 
 

@@ -34,10 +34,10 @@ def require(*flags):
         pytest.skip(f"this build cannot run {flags}")
 
 
-def start_rank(name, rank, size, port, *flags, **options):
+def start_rank(name, rank, size, port, *flags, env=None, **options):
     """One rank, with its variables set by hand."""
     variables = {"RANK": rank, "WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": port}
-    return harness.start(name, *flags, env=variables, **options)
+    return harness.start(name, *flags, env={**variables, **(env or {})}, **options)
 
 
 def start_by_hand(name, size, *flags):
