@@ -1,5 +1,16 @@
 # The library that other projects link, `cmake --install`, and the Debian package.
 
+# Inside another project, Ringlet is linked statically, so that an installed program has nothing to look for.
+# Only what that project links or names is built, and nothing is installed.
+if(NOT PROJECT_IS_TOP_LEVEL)
+  add_library(ringlet INTERFACE)
+  add_library(ringlet::ringlet ALIAS ringlet)
+  target_link_libraries(ringlet INTERFACE ringlet_train)
+  target_compile_features(ringlet INTERFACE cxx_std_20)
+  set_property(DIRECTORY PROPERTY EXCLUDE_FROM_ALL ON)
+  return()
+endif()
+
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
@@ -18,10 +29,6 @@ target_compile_features(ringlet PUBLIC cxx_std_20)
 set_target_properties(ringlet PROPERTIES LINKER_LANGUAGE CXX VERSION ${PROJECT_VERSION}
                       SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
                       LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib)
-
-if(NOT PROJECT_IS_TOP_LEVEL)
-  return()
-endif()
 
 # Every installed name is a promise, so only ringlet.hpp and what it includes are installed.
 set(unread ringlet.hpp)
@@ -59,7 +66,8 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-set(CPACK_DEBIAN_PACKAGE_DEPENDS libfmt-dev)  # the headers include it
-set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, libssl3, ca-certificates")  # --download opens them
+# The headers include fmt, and ranks that meet over TCP open OpenSSL. What is linked is found by itself.
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libssl3")
+set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, ca-certificates")  # --download opens them
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 include(CPack)

@@ -20,7 +20,8 @@ digits=("$1"/{train,t10k}-{images,labels}*ubyte*)
 
 root=$(realpath "$(dirname "$0")/..")
 build=$(realpath -m "${RINGLET_BUILD:-$root/build}")
-[[ -f $build/build.ninja ]] || fail "there is no build in $build: run scripts/build.sh first"
+[[ -n ${RINGLET_BUILD:-} ]] || "$root/scripts/build.sh" mnist_ddp
+[[ -f $build/build.ninja ]] || fail "there is no build in $build, which RINGLET_BUILD names"
 grep -q "^RINGLET_GPU_DEVICES:.*$device" "$build/CMakeCache.txt" || fail "$build was made without the $device device"
 
 programs=(mnist_ddp toy_ddp image_ddp gpt2_ddp kernel_bench dropout_trainer {ops,kernels,backend}_"$device"_test)

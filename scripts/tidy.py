@@ -36,6 +36,12 @@ def gcc_headers() -> str:
     return subprocess.check_output(["g++", "-print-file-name=include"], text=True).strip()
 
 
+@functools.cache
+def real_path(path: Path) -> Path:
+    """Headers are included through links in the build folder, which may lie anywhere."""
+    return path.resolve()
+
+
 def project_inputs(build: Path) -> dict[str, list[Path]]:
     """For each object file, the project's files that went into it."""
     inputs: dict[str, list[Path]] = {}
@@ -43,7 +49,7 @@ def project_inputs(build: Path) -> dict[str, list[Path]]:
     for line in subprocess.check_output(["ninja", "-C", build, "-t", "deps"], text=True).splitlines():
         if not line.startswith(" "):
             current = inputs.setdefault(line.split(": #deps")[0], [])
-        elif (path := Path(os.path.normpath(build / line.strip()))).is_relative_to(ROOT):
+        elif (path := real_path(build / line.strip())).is_relative_to(ROOT):
             current.append(path)
     return inputs
 

@@ -1,9 +1,13 @@
-"""The linters' own scripts."""
+"""The scripts that build and lint, and the tests' own harness."""
 
+import os
 import runpy
+import shutil
+import subprocess
 from pathlib import Path
 
-from harness import ROOT
+import pytest
+from harness import ROOT, environment, program
 
 
 def test_an_include_against_the_order_is_found(tmp_path):
@@ -22,3 +26,42 @@ def test_an_include_against_the_order_is_found(tmp_path):
 def test_an_empty_cache_variable_counts_as_unset(monkeypatch):
     monkeypatch.setenv("XDG_CACHE_HOME", "")
     assert runpy.run_path(ROOT / "scripts" / "tidy.py")["PASSED"].is_relative_to(Path.home() / ".cache")
+
+
+def test_a_missing_program_fails_in_ci_and_is_skipped_elsewhere(monkeypatch):
+    for value, outcome in (("true", pytest.fail), ("", pytest.skip)):
+        monkeypatch.setenv("CI", value)
+        with pytest.raises((pytest.fail.Exception, pytest.skip.Exception)) as raised:
+            program("no_such_program")
+        assert raised.type is outcome.Exception
+
+
+def write_script(path, text):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text(f"#!/bin/sh\n{text}\n")
+    path.chmod(0o755)
+
+
+@pytest.mark.parametrize(
+    "flags, folder, request_",
+    [
+        ((), "build-run", "run mnist_ddp"),
+        (("--out", "sim"), "build-run", "run mnist_ddp"),
+        (("--device", "sim"), "build-run", "run -DRINGLET_SIM=ON mnist_ddp"),
+        (("--config=sim.toml",), "build-run", "run -DRINGLET_SIM=ON mnist_ddp"),
+        (("--config", "sim.toml", "--device=cpu"), "build-run", "run mnist_ddp"),
+        (("--device=cuda",), "build-run", "run -DRINGLET_CUDA=ON -DRINGLET_GPU_SM_86=ON mnist_ddp"),
+        (("--device", "sim"), "build", "mnist_ddp"),
+    ],
+)
+def test_the_first_run_asks_for_the_devices_that_it_needs(tmp_path, flags, folder, request_):
+    write_script(tmp_path / "scripts/build.sh", 'echo $RINGLET_PRESET "$@"')
+    write_script(tmp_path / folder / "bin/mnist_ddp", 'echo "$@"')
+    write_script(tmp_path / "nvidia-smi", "echo 8.6")
+    (tmp_path / "sim.toml").write_text('epochs = 1\ndevice = "sim"  # slow\n')
+    script = shutil.copy(ROOT / "scripts/run.sh", tmp_path / "scripts")
+    variables = environment(
+        RINGLET_PRESET="", CUDA_VISIBLE_DEVICES="", PATH=f"{tmp_path}:{os.environ['PATH']}"
+    )
+    output = subprocess.check_output([script, *flags], cwd=tmp_path, env=variables, text=True)
+    assert output.splitlines() == [request_, " ".join(flags)]

@@ -13,3 +13,4 @@ endif()
 
 add_executable(own_model main.cpp)
 target_link_libraries(own_model PRIVATE ringlet::ringlet)
+install(TARGETS own_model)
