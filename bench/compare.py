@@ -1,5 +1,6 @@
 """Runs every recipe with Ringlet and with PyTorch in turn, on the same two cores, and writes the tables and
-the chart of docs/performance.md. Run it with a Python that has PyTorch and transformers.
+the chart of docs/performance.md, and the README's figures. Run it with a Python that has PyTorch and
+transformers.
 """
 
 import argparse
@@ -28,7 +29,7 @@ def make_parser() -> argparse.ArgumentParser:
     add("--rounds", type=int, default=3, help="of each case, at most (default: 3)")
     add("--minutes", type=float, default=8, help="repeat no case that would end later than this (default: 8)")
     add("--avx2", action="store_true", help="hold both sides to AVX2")
-    add("--peer", type=Path, help="another PyTorch script to time the recipes; see docs/performance.md")
+    add("--peer", type=Path, help="another PyTorch script to time the recipes; needs --page")
     add("--mnist", type=Path, help="real MNIST, in place of generated digits; adds the case fast-run")
     add("--prompts", type=Path, help="a table of real prompts; adds the case gpt2-prompts")
     add("--gpt2", default="openai-community/gpt2", help="the folder or hub name for --prompts")
@@ -51,6 +52,8 @@ def choose(cases: dict[str, Case], only: list[str] | None) -> dict[str, Case]:
 def open_results(options: argparse.Namespace) -> Results:
     if options.quick and options.page.resolve() == PROJECT_PAGE:
         raise ValueError("--quick measures nothing worth keeping, so give it another --page")
+    if options.peer and options.page.resolve() == PROJECT_PAGE:
+        raise ValueError("the project's figures come from bench/baseline.py, so give --peer another --page")
     if len(os.sched_getaffinity(0)) < CORES:
         raise ValueError(f"the benchmark needs {CORES} cores")
     results, machine = Results(options.page.with_suffix(".json")), describe_machine()
@@ -59,6 +62,10 @@ def open_results(options: argparse.Namespace) -> Results:
     results.machine, results.cache_bytes = machine, last_cache_bytes()
     options.page.parent.mkdir(parents=True, exist_ok=True)
     return results
+
+
+def publish(results: Results, page: Path) -> None:
+    write_report(results, page, ROOT / "README.md" if page.resolve() == PROJECT_PAGE else None)
 
 
 def measure(cases: dict[str, Case], results: Results, options: argparse.Namespace) -> bool:
@@ -83,7 +90,7 @@ def measure(cases: dict[str, Case], results: Results, options: argparse.Namespac
             key = name + AVX2_SUFFIX * options.avx2
             results.cases[key] = [*(results.cases[key] if round_ > 0 else []), figures]
             results.save()
-            write_report(results, options.page)
+            publish(results, options.page)
             times = [
                 f"{side} {duration(each['seconds'])}" for side, each in figures.items() if "seconds" in each
             ]
@@ -107,7 +114,7 @@ def main() -> int:
         except ValueError as error:
             parser.error(str(error))
         os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:CORES])
-        write_report(results, options.page)
+        publish(results, options.page)
         try:
             return 0 if measure(cases, results, options) else 1
         except KeyboardInterrupt:

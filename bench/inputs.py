@@ -1,4 +1,4 @@
-"""Generated data of the recipes' sizes. A step takes the same time on noise as on real data.
+"""Generated data of the recipes' sizes. Noise takes as long as real data, unless that has blank areas.
 
 Everything is written a piece at a time: Linux counts a parent's peak memory into that of its children.
 Standard library only: the tests' tiny GPT-2 takes its layout from here.
@@ -6,7 +6,6 @@ Standard library only: the tests' tiny GPT-2 takes its layout from here.
 
 import json
 import math
-import os
 import random
 import string
 import struct
@@ -32,16 +31,14 @@ def write_digits(folder: Path) -> None:
 
 
 def write_pictures(folder: Path, per_class: int) -> None:
-    """Folders of BMP files. Those of one class are links to a single file."""
+    """Folders of BMP files, no two alike: copies would be held out together."""
     generator = random.Random(0)
     size = 3 * PICTURE_SIDE**2
     header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + size, 54, 40, PICTURE_SIDE, PICTURE_SIDE, 1, 24)
     for label in range(PICTURE_CLASSES):
-        first = folder / f"{label:03}" / "0.bmp"
-        first.parent.mkdir()
-        first.write_bytes(header + generator.randbytes(size))
-        for index in range(1, per_class):
-            os.link(first, first.with_stem(str(index)))
+        (folder / f"{label:03}").mkdir()
+        for index in range(per_class):
+            (folder / f"{label:03}" / f"{index}.bmp").write_bytes(header + generator.randbytes(size))
 
 
 def gpt2_shapes(vocabulary: int, positions: int, width: int, blocks: int) -> dict[str, list[int]]:

@@ -1,4 +1,4 @@
-"""Turns the measurements into the tables of performance.md and its chart."""
+"""Turns the measurements into the tables of performance.md, its chart, and the README's summary."""
 
 import math
 from collections.abc import Callable, Iterator
@@ -14,6 +14,7 @@ from results import Results, write_whole
 from workloads import WORKLOADS
 
 BEGIN, END = "<!-- bench/compare.py writes from here -->", "<!-- to here -->"
+TITLES = {"resnet18": "ResNet-18", "mobilenet": "MobileNet", "gpt2": "GPT-2"}
 SETUPS = {1: "1 rank, 2 threads", 2: "2 ranks"}
 # The speed-ups aimed at, on one rank and on two.
 GOALS = {
@@ -49,9 +50,12 @@ class Goal:
         return [rounded(value) + self.unit, wanted if met else f"**{wanted}: missed**"]
 
 
+def grid(heading: list[str], rows: list[list[str]]) -> str:
+    return "".join("| " + " | ".join(row) + " |\n" for row in (heading, ["---"] * len(heading), *rows)) + "\n"
+
+
 def table(title: str, heading: list[str], rows: list[list[str]]) -> str:
-    lines = ["| " + " | ".join(row) + " |\n" for row in (heading, ["---"] * len(heading), *rows)]
-    return f"### {title}\n\n{''.join(lines)}\n" if rows else ""
+    return f"### {title}\n\n{grid(heading, rows)}" if rows else ""
 
 
 def measured_steps(results: Results) -> Iterator[tuple[str, int, str]]:
@@ -185,17 +189,43 @@ def bars(results: Results) -> Iterator[Bar]:
         yield Bar(f"{name}, {SETUPS[ranks]}", ours / theirs, floor / theirs, caption)
 
 
-def write_report(results: Results, page: Path) -> None:
-    """Replaces the marked part of `page`, and draws the chart beside it."""
-    own, held = results.held_to_avx2(False), results.held_to_avx2(True)
+def provenance(results: Results) -> str:
     text = f"Measured on {results.machine}."
     if any("by_peer" in each.get("pytorch", {}) for rounds in results.cases.values() for each in rounds):
         text += " PyTorch's steps and all-reduces were timed by a separate script, given as `--peer`."
-    text += "\n\n"
+    return text
+
+
+def summary(results: Results) -> str:
+    """The headline figures, for the README."""
+    own = results.held_to_avx2(False)
+
+    def speedup(case: str) -> str:
+        return f"{own.speedup(case):.1f}" if case in own.cases else ""
+
+    rows = [[setup, *(speedup(f"{name}/{ranks}") for name in RECIPES)] for ranks, setup in SETUPS.items()]
+    lines = []
+    if shares := [1 / own.speedup(case, "peak_mib") for _, _, case in measured_steps(own)]:
+        lines.append(f"Peak memory is {min(shares):.0%} to {max(shares):.0%} of PyTorch's.")
+    for case, title in (("mnist-run/2", "The default MNIST run"), ("fast-run/2", "`--model fast`")):
+        if case in own.cases:
+            lines.append(f"{title} takes {own.median(case):.1f} s.")
+    heading = ["", *(TITLES.get(name, name) for name in RECIPES)]
+    return f"{grid(heading, rows)}{' '.join(lines)}\n{provenance(own)}\n\n"
+
+
+def replace_marked_part(page: Path, text: str) -> None:
+    before, _, rest = (page.read_text(encoding="utf-8") if page.exists() else "").partition(BEGIN)
+    write_whole(page, f"{before}{BEGIN}\n\n{text}{END}{rest.partition(END)[2]}")
+
+
+def write_report(results: Results, page: Path, readme: Path | None = None) -> None:
+    """Replaces the marked parts of `page` and `readme`, and draws the chart beside the page."""
+    own, held = results.held_to_avx2(False), results.held_to_avx2(True)
+    text = provenance(results) + "\n\n"
     if charted := list(bars(own)) or list(bars(held)):
         write_whole(page.with_suffix(".svg"), draw_chart(charted))
         text += f"![Ringlet's step time as a share of PyTorch's]({page.stem}.svg)\n\n"
-    text += tables(own, "") + tables(held, ", both held to AVX2")
-
-    before, _, rest = (page.read_text(encoding="utf-8") if page.exists() else "").partition(BEGIN)
-    write_whole(page, f"{before}{BEGIN}\n\n{text}{END}{rest.partition(END)[2]}")
+    replace_marked_part(page, text + tables(own, "") + tables(held, ", both held to AVX2"))
+    if readme:
+        replace_marked_part(readme, summary(results))

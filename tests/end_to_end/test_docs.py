@@ -5,8 +5,10 @@ import shlex
 import subprocess
 
 import pytest
+import report
 from harness import BUILD, ROOT, environment, program, write_digits
 from picture_sets import write_classes, write_picture
+from results import Results
 from tiny_gpt2 import write_model, write_prompts
 
 # Added to the README's lines, to keep them short.
@@ -42,6 +44,11 @@ def test_the_readmes_commands_run(tmp_path):
         result = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=1800)
         assert result.returncode == 0, f"{words}\n{result.stderr}"
         assert result.stdout
+
+
+def test_the_readmes_figures_are_those_of_the_benchmark():
+    figures = report.summary(Results(ROOT / "docs" / "performance.json"))
+    assert f"{report.BEGIN}\n\n{figures}{report.END}" in (ROOT / "README.md").read_text()
 
 
 def anchors(page):

@@ -61,7 +61,11 @@ def test_the_report_replaces_only_its_part_and_marks_a_miss(tmp_path):
         "cnn/1": [step(0.01, 0.03), step(0.02, 0.04), step(0.01, 0.05)],
         "mlp/2 avx2": [step(1, 2)],
     }
-    report.write_report(results, page)
+    readme = tmp_path / "README.md"
+    readme.write_text(page.read_text())
+    report.write_report(results, page, readme)
+    assert "| 1 rank, 2 threads |  |  |  | 4.0 |  |  |  |\n| 2 ranks |  |  |" in readme.read_text()
+    assert "25% to 25%" in readme.read_text() and readme.read_text().endswith("\nafter\n")
 
     text = page.read_text()
     assert text.startswith("before\n") and text.endswith("\nafter\n") and "stale" not in text
