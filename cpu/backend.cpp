@@ -6,6 +6,7 @@
 #include <fstream>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/memory_limit.hpp>
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/memory.hpp>
 #include <ringlet/cpu/products/products.hpp>

@@ -2,20 +2,10 @@
 #pragma once
 
 #include <cstddef>
-#include <string>
 
 #include <ringlet/core/allocator.hpp>
 
 namespace ringlet::cpu {
-
-// In bytes, with swap, and within the limits of this process's control groups.
-struct SystemMemory {
-  size_t capacity;
-  size_t available;  // the page cache counts, since the system gives it up
-};
-
-// `root` is where /proc and /sys are found. What cannot be read sets no limit.
-SystemMemory system_memory(const std::string& root = "");
 
 class Memory {
  public:
