@@ -1,2 +1,7 @@
 ringlet_test(fuzz SOURCES *.cpp LINK ringlet_train ${RINGLET_DEFLATE})
-target_compile_definitions(fuzz_test PRIVATE RINGLET_FUZZ_SEEDS="${CMAKE_CURRENT_SOURCE_DIR}/seeds")
+target_sources(fuzz_test PRIVATE targets/arrays.cpp targets/idx.cpp targets/weights.cpp targets/wire.cpp)
+target_compile_definitions(fuzz_test PRIVATE RINGLET_FUZZ_FOLDER="${CMAKE_CURRENT_SOURCE_DIR}")
+if(RINGLET_TEXT)
+  target_sources(fuzz_test PRIVATE targets/tokenizer.cpp)
+  target_link_libraries(fuzz_test PRIVATE ringlet_text)
+endif()

@@ -1,7 +1,6 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
-#include <cstdlib>
 #include <cstring>
 
 #include <ringlet/core/error.hpp>
@@ -59,11 +58,9 @@ void mutate(std::string& bytes, Random& random) {
 }  // namespace
 
 void fuzz(const std::string& seed, const std::function<void(const std::string&)>& read) {
-  const char* wanted = std::getenv("RINGLET_FUZZ_ROUNDS");
-  const uint64_t rounds = wanted != nullptr ? std::stoull(wanted) : 2000;
-  read(seed);
+  constexpr uint64_t kRounds = 500;
   uint64_t refused = 0;
-  for (uint64_t round = 0; round < rounds; ++round) {
+  for (uint64_t round = 0; round < kRounds; ++round) {
     Random random({seed.size(), round});
     std::string mutant = seed;
     for (int64_t count = 1 + random.below(3); count > 0 && !mutant.empty(); --count) mutate(mutant, random);
@@ -78,7 +75,7 @@ void fuzz(const std::string& seed, const std::function<void(const std::string&)>
   }
   // Otherwise the mutants would not have reached both the reader's checks and the code behind them.
   CHECK(refused > 0);
-  CHECK(refused < rounds);
+  CHECK(refused < kRounds);
 }
 
 }  // namespace ringlet

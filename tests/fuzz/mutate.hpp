@@ -6,7 +6,7 @@
 
 namespace ringlet {
 
-// Calls `read` on many mutants of `seed`. RINGLET_FUZZ_ROUNDS sets how many.
+// Calls `read` on many mutants of `seed`.
 void fuzz(const std::string& seed, const std::function<void(const std::string& mutant)>& read);
 
 }  // namespace ringlet

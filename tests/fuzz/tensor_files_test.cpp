@@ -1,10 +1,7 @@
 #include <doctest/doctest.h>
 
-#include <numeric>
-
 #include <ringlet/core/file.hpp>
 #include <ringlet/io/tensor_file.hpp>
-#include <tests/fuzz/mutate.hpp>
 #include <tests/support/scratch_folder.hpp>
 
 namespace ringlet {
@@ -12,9 +9,10 @@ namespace {
 
 using Floats = std::vector<float>;
 
-const std::string kSeeds[] = {"zip.pth", "protocol5.pth", "old.pth", "deflated.pth", "tensors.safetensors"};
+const std::string kSeeds[] = {"zip.pth",      "protocol5.pth", "old.pth",
+                              "deflated.pth", "tar.pth",       "tensors.safetensors"};
 
-std::string seed_path(const std::string& name) { return RINGLET_FUZZ_SEEDS "/" + name; }
+std::string seed_path(const std::string& name) { return RINGLET_FUZZ_FOLDER "/seeds/" + name; }
 
 // A file in the old format, of which only the content's pickle matters.
 std::string old_file(const std::string& content) {
@@ -34,24 +32,13 @@ TEST_CASE("the seeds hold what PyTorch put in") {
   }
 }
 
-TEST_CASE("mutants of weight files are read whole or refused") {
-  const ScratchFolder folder;
-  for (const std::string& name : kSeeds) {
-    INFO(name);
-    fuzz(read_file(seed_path(name)), [&](const std::string& mutant) {
-      for (const auto& [key, tensor] : read_tensor_file(folder.write(name, mutant)).tensors) {
-        REQUIRE(tensor.floats().size() == std::accumulate(tensor.shape.begin(), tensor.shape.end(), size_t{1},
-                                                          std::multiplies<size_t>()));
-      }
-    });
-  }
-}
-
 TEST_CASE("a file cut at any place is refused") {
   const ScratchFolder folder;
   for (const std::string& name : kSeeds) {
     const std::string whole = read_file(seed_path(name));
-    for (size_t length = 0; length < whole.size(); length += 7) {
+    const size_t needed =
+        whole.size() - (name == "tar.pth" ? 512 : 0);  // one of its two empty blocks will do
+    for (size_t length = 0; length < needed; length += 7) {
       INFO(name, " cut to ", length);
       CHECK_THROWS_AS(read_tensor_file(folder.write(name, whole.substr(0, length))), InputError);
     }
