@@ -2,7 +2,9 @@
 
 #include <dlfcn.h>
 #include <glob.h>
+#include <link.h>
 
+#include <algorithm>
 #include <span>
 #include <vector>
 
@@ -47,20 +49,35 @@ std::vector<std::string> matches(const std::string& pattern) {
 
 }  // namespace
 
-SharedLibrary::SharedLibrary(const std::string& file_name, const std::string& remedy)
-    : file_name_(file_name), handle_(dlopen(file_name.c_str(), RTLD_NOW)) {
-  if (handle_ != nullptr) return;
-  std::string cause = dlerror();
+SharedLibrary::SharedLibrary(const std::string& file_name, const std::string& remedy,
+                             const Objection& objection)
+    : file_name_(file_name) {
+  std::string cause;
+  const auto opens = [&](const std::string& candidate) {
+    handle_ = dlopen(candidate.c_str(), RTLD_NOW);
+    if (handle_ == nullptr) {
+      cause = dlerror();
+      return false;
+    }
+    const std::string flaw = objection ? objection(*this) : "";
+    if (flaw.empty()) return true;
+    cause = fmt::format("{}: {}", path(), flaw);
+    dlclose(handle_);
+    return false;
+  };
+
+  if (opens(file_name)) return;
   std::string places = "\n  the loader's path (LD_LIBRARY_PATH, ldconfig)";
   for (const std::string& folder : likely_folders()) {
     places += "\n  " + folder;
-    for (const std::string& path : matches(fmt::format("{}/{}", folder, file_name))) {
-      handle_ = dlopen(path.c_str(), RTLD_NOW);
-      if (handle_ != nullptr) return;
-      cause = dlerror();
-    }
+    if (std::ranges::any_of(matches(fmt::format("{}/{}", folder, file_name)), opens)) return;
   }
   fail("cannot load {}: {}. Looked in:{}\n{}", file_name, cause, places, remedy);
+}
+
+std::string SharedLibrary::path() const {
+  const link_map* loaded = nullptr;
+  return dlinfo(handle_, RTLD_DI_LINKMAP, static_cast<void*>(&loaded)) == 0 ? loaded->l_name : file_name_;
 }
 
 void* SharedLibrary::symbol(const char* name) const {

@@ -1,6 +1,7 @@
 // Opens an NVIDIA library on first use: linking them would cost every process 70 ms and 200 MiB.
 #pragma once
 
+#include <functional>
 #include <string>
 
 namespace ringlet {
@@ -8,9 +9,14 @@ namespace ringlet {
 // The library stays loaded until the process ends.
 class SharedLibrary {
  public:
+  // Says why a copy that loads must be passed over, or returns nothing.
+  using Objection = std::function<std::string(const SharedLibrary&)>;
+
   // Looks where the loader does, then in the CUDA toolkit, then in the wheels that pip or conda installed.
   // Throws an Error that lists where it looked and ends with `remedy`.
-  SharedLibrary(const std::string& file_name, const std::string& remedy);
+  SharedLibrary(const std::string& file_name, const std::string& remedy, const Objection& objection = {});
+
+  std::string path() const;
 
   // Throws an Error if the library has no such function.
   template <class Function>

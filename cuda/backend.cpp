@@ -1,6 +1,8 @@
 // The Backend of one GPU, real or simulated: it owns streams and memory, and hands each call to its kernel.
+#include <cstdio>
 #include <functional>
 #include <optional>
+#include <utility>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/cuda/devices.hpp>
@@ -20,7 +22,8 @@ class GpuBackend final : public Backend {
  public:
   GpuBackend(const Gpu& gpu, const BackendOptions& options)
       : name_(gpu.name),
-        context_{native(compute_), *this, options.precision, gpu.multiprocessors, gpu.architecture} {
+        context_{native(compute_), *this, options.precision, gpu.multiprocessors, gpu.architecture},
+        tells_of_refusal_(options.gpu == 0) {
     if (options.kernels == Kernels::vendor) vendor_.emplace(context_);
   }
 
@@ -196,10 +199,16 @@ class GpuBackend final : public Backend {
   void multiply(Own own, Vendors vendors, const Args&... args) {
     const Waiting waiting;
     if (vendor_) {
-      std::invoke(vendors, *vendor_, args...);
-    } else {
-      own(context_, args...);
+      try {
+        std::invoke(vendors, *vendor_, args...);
+        return;
+      } catch (const VendorRefusal& refusal) {
+        if (std::exchange(tells_of_refusal_, false)) {
+          fmt::print(stderr, "note: {}. Ringlet's own kernels take over such shapes\n", refusal.what());
+        }
+      }
     }
+    own(context_, args...);
   }
 
   void queue_copy(void* to, const void* from, size_t bytes, cudaMemcpyKind kind) {
@@ -220,6 +229,7 @@ class GpuBackend final : public Backend {
   UploadRing uploads_{compute_};
   Context context_;
   std::optional<Vendor> vendor_;
+  bool tells_of_refusal_;  // once, and for the host's other GPUs too, which meet the same shapes
 };
 
 }  // namespace

@@ -4,6 +4,7 @@
 #include <limits>
 #include <utility>
 
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/waiting.hpp>
 
@@ -39,14 +40,26 @@ void release_segment(void* segment, size_t /*bytes*/) {
   cudaFree(segment);
 }
 
+// compute-sanitizer sets the second for the program that it starts.
+bool wants_cache() {
+  return variable("RINGLET_NO_GPU_CACHE") != "1" && variable("NV_SANITIZER_INJECTION_PORT_BASE").empty();
+}
+
+void* allocate_alone(size_t bytes) {
+  void* block = allocate_segment(std::max<size_t>(bytes, 1));
+  if (block == nullptr) fail<OutOfMemory>("out of memory: asked for {} MiB", bytes >> 20);
+  return block;
+}
+
 }  // namespace
 
 DeviceMemory::Pool::Pool() : allocator({allocate_graph_segment, release_segment, kAlignment}) {}
 
 DeviceMemory::DeviceMemory(cudaStream_t stream)
-    : stream_(stream), cache_({allocate_segment, release_segment, kAlignment}) {}
+    : stream_(stream), caches_(wants_cache()), cache_({allocate_segment, release_segment, kAlignment}) {}
 
 void* DeviceMemory::allocate(size_t bytes) {
+  if (!caches_ && !capturing()) return allocate_alone(bytes);
   const size_t padded = std::min(bytes, std::numeric_limits<size_t>::max() - kRedZoneBytes) + kRedZoneBytes;
   void* block = (capturing() ? capturing_->allocator : cache_).allocate(padded);
   if (capturing()) ++capturing_->blocks_in_use;
@@ -60,6 +73,7 @@ void DeviceMemory::release(void* block) {
     capturing_->borrowed.push_back(block);
     return;
   }
+  if (!caches_ && pool == nullptr) return release_segment(block, 0);
   annotate_released(block, stream_);
   if (pool == nullptr) {
     cache_.release(block);

@@ -14,6 +14,10 @@ namespace ringlet::RINGLET_GPU {
 //
 // A graph writes to the addresses that it recorded each time it replays, long after the tensors there are
 // gone. So what is allocated during a capture comes from a pool that no other work draws on.
+//
+// compute-sanitizer knows only cudaMalloc's bounds, and would take an overrun within the cache, or a stale
+// value there, for sound. So under it, or with RINGLET_NO_GPU_CACHE=1, each block outside a graph is a
+// cudaMalloc of its own.
 class DeviceMemory {
  public:
   struct Pool {
@@ -44,6 +48,7 @@ class DeviceMemory {
   void free_retired_pools();
 
   cudaStream_t stream_;
+  bool caches_;
   CachingAllocator cache_;
   std::list<Pool> pools_;
   Pool* capturing_ = nullptr;

@@ -1,9 +1,7 @@
 // The process group over NCCL. Every group queues on the process's one communication stream, so all ranks run
 // all collectives in one order, and two communicators cannot deadlock.
-#include <unistd.h>
-
-#include <cstdlib>
 #include <exception>
+#include <vector>
 
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/comm/nccl/library.hpp>
@@ -20,8 +18,9 @@ using nccl::Result;
 using nccl::Type;
 
 std::string describe(Result result, const char* doing) {
-  return fmt::format("NCCL failed while {}: {}. NCCL_DEBUG=WARN shows the details", doing,
-                     library().get_error_string(result));
+  const std::string cause = library().get_last_error(nullptr);
+  return fmt::format("NCCL failed while {}: {}{}{}", doing, library().get_error_string(result),
+                     cause.empty() ? "" : ": ", cause);
 }
 
 void check(Result result, const char* doing) {
@@ -32,36 +31,66 @@ nccl::Op op_of(ReduceOp op) {
   return op == ReduceOp::sum ? nccl::Op::sum : op == ReduceOp::max ? nccl::Op::max : nccl::Op::min;
 }
 
-class NcclGroup final : public TeamGroup {
+// The communicators of the world's group and of all its subgroups. Destroying one waits for its other ranks,
+// which may drop their groups at other times or in another order. So all last until the job ends, and then go
+// in the reverse of the order in which they were made, on which the ranks agree.
+class Communicators {
  public:
-  explicit NcclGroup(const Team& team) : TeamGroup(team) {
+  explicit Communicators(Peers& peers) : peers_(peers) {}
+  Communicators(const Communicators&) = delete;
+  Communicators& operator=(const Communicators&) = delete;
+
+  ~Communicators() {
+    for (nccl::Communicator* communicator : all_) peers_.set_probe(communicator, nullptr);
+    // After an error the process is about to exit, and destroying would wait for collectives that never end.
+    if (std::uncaught_exceptions() > 0) return;
+    const Waiting waiting;
+    for (auto latest = all_.rbegin(); latest != all_.rend(); ++latest) library().destroy(*latest);
+  }
+
+  nccl::Communicator* connect(const Team& team) {
     nccl::UniqueId id{};
     const nccl::Library& api = library();
-    if (rank() == 0) check(api.get_unique_id(&id), "starting");
+    if (team.rank() == 0) check(api.get_unique_id(&id), "starting");
     id = from_bytes<nccl::UniqueId>(team.broadcast(bytes_of(id)));
 
     const Waiting waiting;
-    const Result result = api.init_rank(&communicator_, size(), id, rank());
+    nccl::Communicator* communicator = nullptr;
+    const Result result = api.init_rank(&communicator, team.size(), id, team.rank());
     if (result == Result::invalid_usage) {
-      fail("{}. If two ranks have the same GPU, add --share-gpu", describe(result, "connecting"));
+      // It also stands for mixed versions, a bad NCCL_ALGO, and no usable network.
+      const std::string message = describe(result, "connecting");
+      const bool about_gpus = message.find("GPU") != std::string::npos;
+      fail("{}{}", message, about_gpus ? ". If two ranks have the same GPU, add --share-gpu" : "");
     }
     check(result, "connecting");
+    all_.push_back(communicator);
 
     // A network error only leaves the stream hanging, unless somebody asks.
-    team.peers().set_probe(this, [this]() -> std::string {
+    peers_.set_probe(communicator, [communicator]() -> std::string {
       Result state = Result::success;
-      library().get_async_error(communicator_, &state);
+      library().get_async_error(communicator, &state);
       return state == Result::success || state == Result::in_progress ? "" : describe(state, "running");
     });
+    return communicator;
   }
 
-  // After an error the process is about to exit, and destroying would wait for collectives that never end.
-  ~NcclGroup() override {
-    team().peers().set_probe(this, nullptr);
-    if (std::uncaught_exceptions() > 0) return;
-    const Waiting waiting;
-    library().destroy(communicator_);
-  }
+ private:
+  Peers& peers_;
+  std::vector<nccl::Communicator*> all_;
+};
+
+class NcclGroup final : public TeamGroup {
+ public:
+  // The world's group.
+  explicit NcclGroup(const Team& team)
+      : TeamGroup(team),
+        owned_(std::make_unique<Communicators>(team.peers())),
+        communicators_(*owned_),
+        communicator_(communicators_.connect(team)) {}
+
+  NcclGroup(const Team& team, Communicators& communicators)
+      : TeamGroup(team), communicators_(communicators), communicator_(communicators.connect(team)) {}
 
   const char* name() const override { return "nccl"; }
   bool capturable() const override { return true; }
@@ -100,25 +129,17 @@ class NcclGroup final : public TeamGroup {
 
   void join() override { backend().compute_stream().wait_for(backend().communication_stream()); }
 
-  std::shared_ptr<ProcessGroup> make_alike(const Team& team) const override { return make_nccl_group(team); }
+  std::shared_ptr<ProcessGroup> make_alike(const Team& team) const override {
+    return std::make_shared<NcclGroup>(team, communicators_);
+  }
 
   Tensor zero_ = Tensor::zeros({1});
-  nccl::Communicator* communicator_ = nullptr;
+  std::unique_ptr<Communicators> owned_;
+  Communicators& communicators_;
+  nccl::Communicator* communicator_;
 };
 
 }  // namespace
-
-void configure_nccl(int rank, bool share_gpu, bool one_host) {
-  constexpr int kKeepUsers = 0, kReplace = 1;
-  setenv("NCCL_ALGO", "Ring", kKeepUsers);
-  // Otherwise calls could return before their work is on the stream.
-  setenv("NCCL_COMM_BLOCKING", "1", kReplace);
-  if (one_host) setenv("NCCL_SOCKET_IFNAME", "lo", kKeepUsers);
-  if (!share_gpu) return;
-  // NCCL refuses two ranks on one GPU of one host, so each rank claims a host of its own.
-  setenv("NCCL_HOSTID", fmt::format("ringlet-{}-{}", rank, getpid()).c_str(), kReplace);
-  setenv("NCCL_IB_DISABLE", "1", kKeepUsers);
-}
 
 std::shared_ptr<ProcessGroup> make_nccl_group(const Team& team) { return std::make_shared<NcclGroup>(team); }
 

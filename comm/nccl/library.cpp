@@ -3,6 +3,7 @@
 #include <filesystem>
 
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/cuda_version.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/shared_library.hpp>
 
@@ -13,8 +14,10 @@ SharedLibrary open_file() {
   constexpr const char* kName = "libnccl.so.2";
   if (backend().device() != Device::sim) {
     return {kName,
-            "Install NCCL (the package libnccl2, or pip install nvidia-nccl-cu13), or use --backend shm or "
-            "gloo, which copy through the host."};
+            fmt::format("Install NCCL (the package libnccl2, or pip install {}), or use --backend shm or "
+                        "gloo, which copy through the host.",
+                        wheel_of("nccl")),
+            [](const SharedLibrary& copy) { return driver_objection(cuda_of_nccl(copy)); }};
   }
   // The real one would hand the simulator's addresses to a real GPU.
   const auto path = std::filesystem::read_symlink("/proc/self/exe").parent_path() / "../doubles" / kName;
@@ -35,6 +38,7 @@ Library load() {
   bind(loaded.destroy, "ncclCommDestroy");
   bind(loaded.get_async_error, "ncclCommGetAsyncError");
   bind(loaded.get_error_string, "ncclGetErrorString");
+  bind(loaded.get_last_error, "ncclGetLastError");
   bind(loaded.all_reduce, "ncclAllReduce");
   bind(loaded.reduce, "ncclReduce");
   bind(loaded.broadcast, "ncclBroadcast");

@@ -24,6 +24,7 @@ struct Library {
   Result (*destroy)(Comm);
   Result (*get_async_error)(Comm, Result*);
   const char* (*get_error_string)(Result);
+  const char* (*get_last_error)(Comm);
 
   Result (*all_reduce)(const void* in, void* out, size_t count, Type, Op, Comm, Stream);
   Result (*reduce)(const void* in, void* out, size_t count, Type, Op, int root, Comm, Stream);

@@ -44,6 +44,7 @@ SAME(init_rank, ncclCommInitRank);
 SAME(destroy, ncclCommDestroy);
 SAME(get_async_error, ncclCommGetAsyncError);
 SAME(get_error_string, ncclGetErrorString);
+SAME(get_last_error, ncclGetLastError);
 SAME(all_reduce, ncclAllReduce);
 SAME(reduce, ncclReduce);
 SAME(broadcast, ncclBroadcast);

@@ -1,6 +1,7 @@
 // Device memory, copies, and the order between the two streams.
 #include <algorithm>
 #include <cstdint>
+#include <cstdlib>
 #include <deque>
 #include <limits>
 #include <numeric>
@@ -128,6 +129,43 @@ TEST_CASE("running out of memory names the size, and leaves the GPU fit for use"
                    "out of memory");
     gpu.affine(kept.data(), 2, 1, kept.data(), 10);
     CHECK(read_back(gpu, kept.data(), 10) == Floats(10, 5));
+  });
+}
+
+TEST_CASE("without the cache, a graph keeps the blocks that it uses") {
+  setenv("RINGLET_NO_GPU_CACHE", "1", 1);
+  on_gpu([](Backend& gpu) {
+    const Scratch<float> sum(gpu, 1);
+    auto older = std::make_unique<Scratch<float>>(gpu, 10);
+    gpu.fill(older->data(), 10, 2);
+    const auto graph = gpu.capture([&] {
+      const Scratch<float> doubled(gpu, 10);
+      gpu.affine(older->data(), 2, 0, doubled.data(), 10);
+      gpu.sum(doubled.data(), 10, 1, sum.data());
+      older.reset();
+    });
+    graph->replay();
+    CHECK(read_back(gpu, sum.data(), 1)[0] == 40);
+    check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(4 * kMiB * kMiB); }), "asked for 4194304 MiB");
+  });
+  unsetenv("RINGLET_NO_GPU_CACHE");
+}
+
+// The GPU check runs these two under compute-sanitizer, which has to object.
+TEST_CASE("planted for memcheck" * doctest::skip()) {
+  on_gpu([](Backend& gpu) {
+    const Scratch<float> block(gpu, 10);
+    gpu.fill(block.data(), 11, 1);
+    gpu.compute_stream().synchronize();
+  });
+}
+
+TEST_CASE("planted for initcheck" * doctest::skip()) {
+  on_gpu([](Backend& gpu) {
+    gpu.fill(Scratch<float>(gpu, 10).data(), 10, 1);
+    const Scratch<float> unwritten(gpu, 10);
+    gpu.affine(unwritten.data(), 2, 0, unwritten.data(), 10);
+    gpu.compute_stream().synchronize();
   });
 }
 

@@ -1,4 +1,6 @@
 // The suite on the simulator, and the tests that need a GPU of their own making.
+#include <cstdlib>
+
 #include <ringlet/cuda/sim/control.hpp>
 #include <tests/cuda/support.hpp>
 
@@ -43,6 +45,21 @@ TEST_CASE("memory goes back to the GPU on trim, and when a graph ends") {
     graph.reset();
     CHECK(gpu.available_bytes() == at_first);
   });
+}
+
+TEST_CASE("under compute-sanitizer each block is a cudaMalloc of its own") {
+  for (const char* name : {"RINGLET_NO_GPU_CACHE", "NV_SANITIZER_INJECTION_PORT_BASE"}) {
+    setenv(name, "1", 1);
+    on_gpu([](Backend& gpu) {
+      const size_t at_first = gpu.available_bytes();
+      void* block = gpu.allocate(1000);
+      CHECK(at_first - gpu.available_bytes() >= 1000);
+      CHECK(at_first - gpu.available_bytes() < 100'000);  // a cache would take 2 MiB
+      gpu.release(block);
+      CHECK(gpu.available_bytes() == at_first);
+    });
+    unsetenv(name);
+  }
 }
 
 }  // namespace ringlet

@@ -1,5 +1,6 @@
 // A double of libcudnn's convolutions. Like the real one, it uses TF32 unless told otherwise. Its heuristics
-// put every kind of unusable algorithm first, and it refuses to run those.
+// put every kind of unusable algorithm first, and it refuses to run those. For a few shapes they suggest an
+// inexact transform, or nothing.
 #include <cudnn.h>
 
 #include <algorithm>
@@ -7,6 +8,7 @@
 #include <cstddef>
 
 #include <ringlet/cuda/vendor/abi.hpp>
+#include <tests/doubles/cudnn_algorithms.hpp>
 #include <tests/doubles/support.hpp>
 
 using namespace ringlet::doubles;
@@ -19,6 +21,10 @@ static_assert(+ours::kDeterministic == CUDNN_DETERMINISTIC);
 static_assert(+ours::kDefaultMath == CUDNN_DEFAULT_MATH && +ours::kTensorCoreMath == CUDNN_TENSOR_OP_MATH &&
               +ours::kConvertingMath == CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION &&
               +ours::kFmaMath == CUDNN_FMA_MATH);
+static_assert(ours::is_not_supported(CUDNN_STATUS_NOT_SUPPORTED) &&
+              ours::is_not_supported(CUDNN_STATUS_NOT_SUPPORTED_PADDING) &&
+              !ours::is_not_supported(CUDNN_STATUS_BAD_PARAM) &&
+              !ours::is_not_supported(CUDNN_STATUS_INTERNAL_ERROR));
 
 struct cudnnContext {
   cudaStream_t stream = nullptr;
@@ -44,9 +50,6 @@ struct cudnnConvolutionStruct {
 
 namespace {
 
-// Also the index of the array that a pass makes.
-enum Pass { kBackwardData, kBackwardFilter, kForward };
-
 struct Problem {
   cudnnTensorStruct x, w, y;
   cudnnConvolutionStruct convolution;
@@ -61,6 +64,22 @@ struct Problem {
     require(y.n == x.n && y.h == (x.h + 2 * pad_h - w.h) / stride_h + 1 &&
                 y.w == (x.w + 2 * pad_w - w.w) / stride_w + 1,
             "the output does not fit the input");
+  }
+
+  bool suits(const Algorithm& algorithm) const {
+    if (convolution.pad_h >= w.h || convolution.pad_w >= w.w) return false;
+    const int side = algorithm.kernel;
+    return side == kAnyKernel || (w.h == side && w.w == side && convolution.pad_h == side / 2 &&
+                                  convolution.stride_h == 1 && convolution.groups == 1);
+  }
+
+  const Algorithm& algorithm(Pass pass, int number) const {
+    const cudnnMathType_t math = convolution.math == CUDNN_FMA_MATH ? CUDNN_DEFAULT_MATH : convolution.math;
+    const auto found = std::ranges::find_if(kAlgorithms, [&](const Algorithm& one) {
+      return one.numbers[pass] == number && one.math == math && suits(one);
+    });
+    require(found != kAlgorithms.end(), "the algorithm was not suggested, or for another math type");
+    return *found;
   }
 
   // Calls `visit` with the places in x, w and y of each product in the forward pass.
@@ -82,23 +101,19 @@ struct Problem {
   }
 };
 
-struct Algorithm {
-  bool supported, deterministic;
-  cudnnMathType_t math;
-  size_t workspace_bytes;
-};
-
-// By their numbers, which is also the order of the heuristics.
-constexpr std::array<Algorithm, 6> kAlgorithms{{{false, true, CUDNN_DEFAULT_MATH, 0},
-                                                {true, false, CUDNN_DEFAULT_MATH, 0},
-                                                {true, true, CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION, 0},
-                                                {true, true, CUDNN_DEFAULT_MATH, size_t{1} << 40},
-                                                {true, true, CUDNN_TENSOR_OP_MATH, 1000},
-                                                {true, true, CUDNN_DEFAULT_MATH, 3000}}};
+struct NotSupported : std::exception {};
 
 template <class Body>
 cudnnStatus_t guarded(const Body& body) {
-  return ringlet::doubles::guarded("cuDNN", CUDNN_STATUS_BAD_PARAM, body);
+  bool supported = true;
+  const cudnnStatus_t status = ringlet::doubles::guarded("cuDNN", CUDNN_STATUS_BAD_PARAM, [&] {
+    try {
+      body();
+    } catch (const NotSupported&) {
+      supported = false;
+    }
+  });
+  return supported ? status : CUDNN_STATUS_NOT_SUPPORTED_SHAPE;
 }
 
 template <class Object>
@@ -122,16 +137,16 @@ cudnnStatus_t describe(cudnnTensorStruct* tensor, cudnnTensorFormat_t format, cu
 }
 
 template <class Result>
-void suggest(const Problem& /*checked*/, int wanted, int* count, Result* results) {
+void suggest(Pass pass, const Problem& problem, int wanted, int* count, Result* results) {
   static_assert(sizeof(Result) == sizeof(ours::Suggestion) &&
                 offsetof(Result, status) == offsetof(ours::Suggestion, status) &&
                 offsetof(Result, determinism) == offsetof(ours::Suggestion, determinism) &&
                 offsetof(Result, mathType) == offsetof(ours::Suggestion, math));
   *count = std::min<int>(wanted, kAlgorithms.size());
   for (int i = 0; i < *count; ++i) {
-    const auto& [supported, deterministic, math, workspace_bytes] = kAlgorithms[i];
-    results[i] = {static_cast<decltype(Result::algo)>(i),
-                  supported ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
+    const auto& [numbers, kernel, deterministic, math, workspace_bytes, error] = kAlgorithms[i];
+    results[i] = {static_cast<decltype(Result::algo)>(numbers[pass]),
+                  problem.suits(kAlgorithms[i]) ? CUDNN_STATUS_SUCCESS : CUDNN_STATUS_NOT_SUPPORTED,
                   -1,
                   workspace_bytes,
                   deterministic ? CUDNN_DETERMINISTIC : CUDNN_NON_DETERMINISTIC,
@@ -139,21 +154,16 @@ void suggest(const Problem& /*checked*/, int wanted, int* count, Result* results
   }
 }
 
-size_t workspace_of(const Problem& /*checked*/, int number) {
-  require(kAlgorithms.at(number).supported, "the algorithm is not supported");
-  return kAlgorithms.at(number).workspace_bytes;
-}
-
 // `data` holds x, w and y, or their gradients.
 void convolve(cudnnHandle_t handle, Pass pass, const Problem& problem, std::array<const void*, 3> data,
               int number, void* workspace, size_t workspace_bytes, const void* alpha, const void* beta) {
   const cudnnMathType_t math = problem.convolution.math;
-  require(workspace_bytes >= workspace_of(problem, number), "the workspace is too small");
-  require(kAlgorithms.at(number).deterministic, "the algorithm is not deterministic");
+  const Algorithm& algorithm = problem.algorithm(pass, number);
+  if (problem.convolution.stride_h > kLongestStride) throw NotSupported();
+  require(workspace_bytes >= algorithm.workspace_bytes, "the workspace is too small");
+  require(algorithm.deterministic, "the algorithm is not deterministic");
   require(problem.x.bf16 || math != CUDNN_TENSOR_OP_MATH_ALLOW_CONVERSION,
           "this math would round floats to fp16");
-  require(kAlgorithms.at(number).math == (math == CUDNN_FMA_MATH ? CUDNN_DEFAULT_MATH : math),
-          "the algorithm was suggested for another math type");
   const std::array arrays{problem.x.over(data[0]), problem.w.over(data[1]), problem.y.over(data[2])};
   for (const Array& array : arrays) {
     require(reinterpret_cast<uintptr_t>(array.data) % 16 == 0, "an array is not aligned to 16 bytes");
@@ -169,6 +179,7 @@ void convolve(cudnnHandle_t handle, Pass pass, const Problem& problem, std::arra
     std::vector<double> sums(arrays[pass].count);
     problem.for_each_product(
         [&](const std::array<size_t, 3>& at) { sums[at[pass]] += double{a[at[first]]} * b[at[second]]; });
+    algorithm.spoil(sums);
     arrays[pass].blend("cuDNN", scale, sums, kept);
   });
 }
@@ -180,6 +191,8 @@ using Convolution = cudnnConvolutionDescriptor_t;
 }  // namespace
 
 const char* cudnnGetErrorString(cudnnStatus_t /*status*/) { return "the double refused the call"; }
+
+size_t cudnnGetCudartVersion() { return CUDART_VERSION; }
 
 cudnnStatus_t cudnnCreate(cudnnHandle_t* handle) {
   const cudnnStatus_t status = guarded([] { simulator().synchronize(); });
@@ -234,41 +247,45 @@ cudnnStatus_t cudnnSetConvolutionMathType(Convolution convolution, cudnnMathType
 cudnnStatus_t cudnnGetConvolutionForwardAlgorithm_v7(cudnnHandle_t, Tensor x, Filter w,
                                                      Convolution convolution, Tensor y, int wanted,
                                                      int* count, cudnnConvolutionFwdAlgoPerf_t* results) {
-  return guarded([&] { suggest({x, w, y, convolution}, wanted, count, results); });
+  return guarded([&] { suggest(kForward, {x, w, y, convolution}, wanted, count, results); });
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataAlgorithm_v7(cudnnHandle_t, Filter w, Tensor dy,
                                                           Convolution convolution, Tensor dx, int wanted,
                                                           int* count,
                                                           cudnnConvolutionBwdDataAlgoPerf_t* results) {
-  return guarded([&] { suggest({dx, w, dy, convolution}, wanted, count, results); });
+  return guarded([&] { suggest(kBackwardData, {dx, w, dy, convolution}, wanted, count, results); });
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterAlgorithm_v7(cudnnHandle_t, Tensor x, Tensor dy,
                                                             Convolution convolution, Filter dw, int wanted,
                                                             int* count,
                                                             cudnnConvolutionBwdFilterAlgoPerf_t* results) {
-  return guarded([&] { suggest({x, dw, dy, convolution}, wanted, count, results); });
+  return guarded([&] { suggest(kBackwardFilter, {x, dw, dy, convolution}, wanted, count, results); });
 }
 
 cudnnStatus_t cudnnGetConvolutionForwardWorkspaceSize(cudnnHandle_t, Tensor x, Filter w,
                                                       Convolution convolution, Tensor y,
                                                       cudnnConvolutionFwdAlgo_t algorithm, size_t* bytes) {
-  return guarded([&] { *bytes = workspace_of({x, w, y, convolution}, algorithm); });
+  return guarded(
+      [&] { *bytes = Problem(x, w, y, convolution).algorithm(kForward, algorithm).workspace_bytes; });
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardDataWorkspaceSize(cudnnHandle_t, Filter w, Tensor dy,
                                                            Convolution convolution, Tensor dx,
                                                            cudnnConvolutionBwdDataAlgo_t algorithm,
                                                            size_t* bytes) {
-  return guarded([&] { *bytes = workspace_of({dx, w, dy, convolution}, algorithm); });
+  return guarded(
+      [&] { *bytes = Problem(dx, w, dy, convolution).algorithm(kBackwardData, algorithm).workspace_bytes; });
 }
 
 cudnnStatus_t cudnnGetConvolutionBackwardFilterWorkspaceSize(cudnnHandle_t, Tensor x, Tensor dy,
                                                              Convolution convolution, Filter dw,
                                                              cudnnConvolutionBwdFilterAlgo_t algorithm,
                                                              size_t* bytes) {
-  return guarded([&] { *bytes = workspace_of({x, dw, dy, convolution}, algorithm); });
+  return guarded([&] {
+    *bytes = Problem(x, dw, dy, convolution).algorithm(kBackwardFilter, algorithm).workspace_bytes;
+  });
 }
 
 // ---- The three passes

@@ -5,6 +5,7 @@
 #include <atomic>
 #include <condition_variable>
 #include <cstdlib>
+#include <fstream>
 #include <memory>
 #include <mutex>
 #include <thread>
@@ -20,6 +21,16 @@ namespace {
 std::string variable(const char* name) {
   const char* value = std::getenv(name);
   return value != nullptr ? value : "";
+}
+
+// As in the real one, the file never overrides the environment.
+void read_configuration() {
+  std::ifstream file(variable("NCCL_CONF_FILE"));
+  for (std::string line; std::getline(file, line);) {
+    const size_t equals = line.find('=');
+    if (line.starts_with('#') || equals == std::string::npos) continue;
+    setenv(line.substr(0, equals).c_str(), &line[equals + 1], 0);
+  }
 }
 
 const std::string& host_id() {
@@ -97,6 +108,7 @@ struct Collective {
     } catch (const std::exception& error) {
       std::fprintf(stderr, "NCCL (a double): %s\n", error.what());
       order.under_way = 0;
+      last_refusal = error.what();
       communicator->error = ncclInvalidUsage;
       throw;
     }
@@ -137,16 +149,22 @@ const char* ncclGetErrorString(ncclResult_t result) {
                                       : "invalid argument";
 }
 
+const char* ncclGetLastError(ncclComm_t /*unused*/) { return last_refusal.c_str(); }
+
 ncclResult_t ncclGetUniqueId(ncclUniqueId* id) {
   return guarded(__func__, ncclInvalidUsage, [&] { *id = Room::make_id(); });
 }
 
 ncclResult_t ncclCommInitRank(ncclComm_t* communicator, int size, ncclUniqueId id, int rank) {
   if (rank < 0 || rank >= size || size > Room::kSeats) return ncclInvalidArgument;
-  if (variable("NCCL_DEBUG") == "INFO" && !variable("NCCL_ALGO").empty()) {
-    std::fprintf(stderr, "NCCL INFO NCCL_ALGO set by environment to %s\n", variable("NCCL_ALGO").c_str());
+  read_configuration();
+  for (const char* name : {"NCCL_ALGO", "NCCL_NET", "NCCL_SOCKET_IFNAME"}) {
+    if (variable("NCCL_DEBUG") != "INFO" || variable(name).empty()) continue;
+    std::fprintf(stderr, "NCCL INFO %s set by environment to %s\n", name, variable(name).c_str());
   }
   return guarded(__func__, ncclInvalidUsage, [&] {
+    const std::string network = variable("NCCL_NET");
+    require(network.empty() || network == "Socket", "network " + network + " not found");
     *communicator =
         new ncclComm{std::make_shared<Room>(id, rank, size, host_id(), simulator().physical_gpu())};
   });
@@ -160,6 +178,7 @@ ncclResult_t ncclCommDestroy(ncclComm_t communicator) {
                  stderr);
       std::abort();
     }
+    communicator->room->leave();
     delete communicator;
   });
 }

@@ -29,7 +29,7 @@ struct Room::Seat {
     alignas(float) std::byte data[kTrayBytes];
   };
 
-  std::atomic<bool> claimed, filled_in;
+  std::atomic<bool> claimed, filled_in, left;
   int size, gpu;
   size_t host;
   std::atomic<uint64_t> rounds_posted;
@@ -142,6 +142,13 @@ bool Room::attempt(const Call& call, const std::byte* input, std::byte* output) 
   }
   offset_ = 0;
   return true;
+}
+
+void Room::leave() {
+  seats_[rank_].left = true;
+  for (const Seat& seat : std::span(seats_, size_)) {
+    while (seat.host == seats_[rank_].host && !seat.left) usleep(1000);
+  }
 }
 
 bool Room::is_awaited() const {

@@ -46,6 +46,8 @@ class Room {
   bool attempt(const Call& call, const std::byte* input, std::byte* output);
   // Whether a peer has begun a round that this rank has not. Any thread may ask.
   bool is_awaited() const;
+  // Waits until the other ranks of this host leave too, as ncclCommDestroy does.
+  void leave();
 
  private:
   struct Seat;

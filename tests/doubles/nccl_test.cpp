@@ -1,5 +1,6 @@
 // The double of NCCL, between real processes: it has to give NCCL's results, and to refuse what NCCL forbids.
 #include <nccl.h>
+#include <sys/resource.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -51,8 +52,8 @@ struct Rank {
   static ::cudaStream_t handle(cudaStream_t on) { return reinterpret_cast<::cudaStream_t>(on); }
 };
 
-// Returns what the ranks printed. An exception in one of them fails the test.
-std::string run_ranks(int size, const std::function<void(Rank&)>& body) {
+// Returns what the ranks printed. Each has to return from `body`, or else to die of `due_signal`.
+std::string run_ranks(int size, const std::function<void(Rank&)>& body, int due_signal = 0) {
   ncclUniqueId id{};
   REQUIRE(NCCL(ncclGetUniqueId)(&id) == ncclSuccess);
   int ends[2];
@@ -60,7 +61,9 @@ std::string run_ranks(int size, const std::function<void(Rank&)>& body) {
   for (int rank = 0; rank < size; ++rank) {
     if (fork() != 0) continue;
     dup2(ends[1], STDERR_FILENO);
-    std::signal(SIGABRT, [](int) { _exit(0); });
+    std::signal(SIGABRT, SIG_DFL);  // doctest's handler would report for the parent
+    const rlimit no_core{};
+    setrlimit(RLIMIT_CORE, &no_core);
     alarm(120);  // a rank whose peer has failed would wait for ever
     try {
       enable_checks(true);
@@ -76,15 +79,21 @@ std::string run_ranks(int size, const std::function<void(Rank&)>& body) {
   std::string said;
   for (char letter = 0; read(ends[0], &letter, 1) == 1;) said += letter;
   close(ends[0]);
-  for (int status = 0; wait(&status) > 0;) CHECK_MESSAGE(status == 0, said);
+  for (int rank = 0, status = 0; rank < size; ++rank) {
+    REQUIRE(wait(&status) > 0);
+    CHECK_MESSAGE((WIFSIGNALED(status) ? WTERMSIG(status) : -WEXITSTATUS(status)) == due_signal, said);
+  }
   return said;
 }
 
-std::string run_connected(int size, const std::function<void(Rank&)>& body) {
-  return run_ranks(size, [&](Rank& own) {
-    expect(own.connect(own.rank) == ncclSuccess);
-    body(own);
-  });
+std::string run_connected(int size, const std::function<void(Rank&)>& body, int due_signal = 0) {
+  return run_ranks(
+      size,
+      [&](Rank& own) {
+        expect(own.connect(own.rank) == ncclSuccess);
+        body(own);
+      },
+      due_signal);
 }
 
 cudaGraph_t capture_sum(const Rank& own, float* values, size_t count) {
@@ -185,11 +194,18 @@ TEST_CASE("broken rules are named") {
     own.sum(values, 4, own.stream);
     own.sum(values, 4, other);
     expect(!fault().empty());
+    expect(std::string(NCCL(ncclGetLastError)(nullptr)).ends_with("can deadlock"));
+  });
+  check_says(said, {"not device memory", "overlap", "needs a new id", "can deadlock"});
+}
 
+TEST_CASE("destroying a communicator that a graph holds aborts, where NCCL would hang") {
+  const auto destroy_too_early = [](Rank& own) {
+    const DeviceArray<> values(own.share(4));
     capture_sum(own, values, 4);
     NCCL(ncclCommDestroy)(own.communicator);
-  });
-  check_says(said, {"not device memory", "overlap", "needs a new id", "can deadlock", "a graph still holds"});
+  };
+  check_says(run_connected(1, destroy_too_early, SIGABRT), {"a graph still holds"});
 }
 
 }  // namespace

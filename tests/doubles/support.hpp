@@ -26,6 +26,8 @@ inline sim::External& simulator() {
   return *find();
 }
 
+inline std::string last_refusal;
+
 // Runs the body of a C function. A broken rule is printed, and returned as `refusal`.
 template <class Status, class Body>
 Status guarded(const char* function, Status refusal, const Body& body) {
@@ -34,6 +36,7 @@ Status guarded(const char* function, Status refusal, const Body& body) {
     return Status{};
   } catch (const std::exception& error) {
     std::fprintf(stderr, "%s (a double): %s\n", function, error.what());
+    last_refusal = error.what();
     return refusal;
   }
 }

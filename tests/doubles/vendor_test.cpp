@@ -2,6 +2,11 @@
 // are the things that it cannot see.
 #include <ringlet/cuda/vendor/vendor.hpp>
 
+#include <unistd.h>
+
+#include <algorithm>
+#include <cstdio>
+
 #include <ringlet/cuda/devices.hpp>
 #include <ringlet/cuda/streams.hpp>
 #include <tests/sim/fixture.hpp>
@@ -79,6 +84,66 @@ TEST_CASE_FIXTURE(Bench, "a library's refusal names the call, and its stray read
                     doctest::Contains("cublasGemmEx_64 failed"));
   vendor.conv(kOnePixel, unwritten, unwritten, nullptr, Activation::none, out);
   check_says(fault(), {"cuDNN reads", "unwritten"});
+}
+
+// One pixel of input, and a square of ones for a kernel.
+constexpr ConvShape window(int kernel, int stride, int padding) {
+  const int out = (1 + 2 * padding - kernel) / stride + 1;
+  return {{1, 1, 1, out, out, kernel, kernel, stride, padding}, 1, 1};
+}
+// The double refuses the first in its heuristics, and the second only when it is to run.
+constexpr ConvShape kPadded = window(1, 1, 1), kStrided = window(1, 5, 0);
+
+TEST_CASE_FIXTURE(Bench, "each pass names its algorithm") {
+  Vendor vendor = vendor_at(Precision::fp32);
+  for (const ConvPass pass : {ConvPass::forward, ConvPass::backward_data, ConvPass::backward_weight}) {
+    CHECK(vendor.conv_algorithm(pass, window(3, 1, 1)).error == 0);
+    CHECK(vendor.conv_algorithm(pass, window(5, 1, 2)).name == std::string("WINOGRAD_NONFUSED"));
+    CHECK(vendor.conv_algorithm(pass, window(7, 1, 3)).name == std::string("FFT"));
+  }
+}
+
+TEST_CASE_FIXTURE(Bench, "a shape that cuDNN does not take is a refusal, each time") {
+  const DeviceArray<> two(std::vector{2.0F}), out(std::vector(9, 7.0F));
+  Vendor vendor = vendor_at(Precision::bf16);
+  for (const ConvShape& shape : {kPadded, kStrided, kPadded, kStrided}) {
+    CHECK_THROWS_AS(vendor.conv(shape, two, two, two, Activation::none, out), VendorRefusal);
+    CHECK_THROWS_AS(vendor.conv_algorithm(ConvPass::forward, shape), VendorRefusal);
+  }
+  CHECK(out.read(stream) == std::vector(9, 7.0F));
+}
+
+std::string errors_printed_by(const std::function<void()>& work) {
+  int ends[2];
+  REQUIRE(pipe(ends) == 0);
+  const int original = dup(STDERR_FILENO);
+  dup2(ends[1], STDERR_FILENO);
+  work();
+  dup2(original, STDERR_FILENO);
+  for (const int file : {original, ends[1]}) close(file);
+  std::string said;
+  for (char letter = 0; read(ends[0], &letter, 1) == 1;) said += letter;
+  close(ends[0]);
+  return said;
+}
+
+TEST_CASE_FIXTURE(Checked,
+                  "training takes our kernel for a refused shape, in a graph too, and says so once") {
+  const auto gpu = make_backend({.kernels = Kernels::vendor, .sim_checks = true});
+  cudaStream_t stream = native(gpu->compute_stream());
+  const DeviceArray<> two(std::vector{2.0F}), y(9), dx(1), dweight(1);
+  const std::string said = errors_printed_by([&] {
+    gpu->conv(kPadded, two, two, two, Activation::none, y);
+    gpu->capture([&] {
+         gpu->conv_backward_data(kPadded, y, two, dx);
+         gpu->conv_backward_weight(kStrided, two, dx, dweight);
+       })
+        ->replay();
+  });
+  CHECK(y.read(stream) == std::vector<float>{2, 2, 2, 2, 6, 2, 2, 2, 2});
+  CHECK(dweight.read(stream)[0] == 24);
+  check_says(said, {"cuDNN refuses the forward pass of a 1×1 convolution", "own kernels"});
+  CHECK(std::ranges::count(said, '\n') == 1);
 }
 
 }  // namespace

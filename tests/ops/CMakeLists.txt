@@ -8,10 +8,11 @@ if(NOT RINGLET_SANITIZE)
 endif()
 set_source_files_properties(ops_test.cpp PROPERTIES COMPILE_OPTIONS -O0)
 
-ringlet_test(ops_cpu SOURCES devices/cpu.cpp LINK ringlet_op_table ringlet_cpu)
+ringlet_test(ops_cpu SOURCES devices/cpu.cpp algorithms/cpu.cpp LINK ringlet_op_table ringlet_cpu)
 
 foreach(device ${RINGLET_GPU_DEVICES})
   ringlet_test(ops_${device} SOURCES devices/${device}.cpp LINK ringlet_op_table ringlet_cuda)
+  ringlet_gpu_sources(ops_${device}_test DEVICES ${device} SOURCES algorithms/gpu.cpp)
 endforeach()
 
 if(TARGET cublas_double AND TARGET cudnn_double)

@@ -130,13 +130,13 @@ Outcome run(const Expected& expected) {
 // Rounded operands leave an error in proportion to a sum's own terms. Where strides and padding give most
 // sums few terms or none, the neighbours' size understates those, and `squared_terms` tells.
 void check_output(const std::string& what, const Array& got, const Array& wanted, const Array& squared_terms,
-                  double tolerance, bool expects_nan) {
+                  double tolerance, bool expects_nan, bool spreads_nan) {
   if (got.shape != wanted.shape || got.count() != wanted.count()) {
     fail("{} is {}, but should be {}", what, got.shape.str(), wanted.shape.str());
   }
   const double typical = typical_size(wanted);
   for (int64_t i = 0; i < got.count(); ++i) {
-    if (expects_nan && std::isnan(wanted[i]) && std::isnan(got[i])) continue;
+    if (expects_nan && std::isnan(got[i]) && (spreads_nan || std::isnan(wanted[i]))) continue;
     const double size = std::max({typical, std::abs(wanted[i]), std::sqrt(squared_terms.or_zero(i))});
     require_close(what, got, i, wanted[i], tolerance * size);
   }
@@ -182,17 +182,21 @@ void require_same(const char* kind, const Arrays& first, const Arrays& second) {
 void check(const Expected& expected, const Setup& setup) {
   const Row& row = expected.row;
   const double tolerance = tolerance_of(row, setup.options.precision);
+  const auto added_by = [&](size_t pass) {
+    return row.convolution && pass < 3 ? transform_error(*row.convolution, pass, setup.options) : 0;
+  };
   setup.before_run(false);
   const Outcome first = run(expected);
   const bool rounds_terms = row.is_bilinear && setup.options.precision != Precision::fp32;
   for (size_t i = 0; i < expected.outputs.size(); ++i) {
+    const double added = added_by(i);
     check_output(fmt::format("output {}", i), first.outputs.at(i), expected.outputs[i],
-                 rounds_terms ? expected.squared_terms[i] : Array(), first.is_integer[i] ? 0 : tolerance,
-                 row.expects_nan);
+                 rounds_terms ? expected.squared_terms[i] : Array(),
+                 first.is_integer[i] ? 0 : tolerance + added, row.expects_nan, added > 0);
   }
   for (size_t i = 0; i < row.inputs.size(); ++i) {
     check_gradient(fmt::format("the gradient of input {}", i), first.gradients[i], expected.slopes[i],
-                   tolerance);
+                   tolerance + added_by(1 + i));
   }
 
   setup.before_run(true);

@@ -19,6 +19,10 @@ struct Setup {
 // Each file of devices/ defines it for one executable.
 std::vector<Setup> setups();
 
+// What the algorithm of this pass adds to the error of plain sums, on the current backend: more than 0 only
+// where cuDNN picks Winograd or an FFT. Each file of algorithms/ defines it for some executables.
+double transform_error(const ConvShape& shape, size_t pass, const BackendOptions& options);
+
 // Runs on the current backend. Throws an Error that names the first wrong element.
 void check(const Expected& expected, const Setup& setup);
 

@@ -6,6 +6,7 @@
 #include <cstdint>
 #include <functional>
 #include <initializer_list>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -83,6 +84,8 @@ struct Row {
   int64_t multiplies = 0;    // of the reference, where they outnumber the elements
   bool is_product = false;   // so the backend's precision applies
   bool is_bilinear = false;  // each output is a bare sum of products of two inputs
+  // Of a convolution. Its passes make the outputs, or the first output and the first two gradients.
+  std::optional<ConvShape> convolution;
   bool forward_only = false;
   bool expects_nan = false;
   bool is_unaligned = false;

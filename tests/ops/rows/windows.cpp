@@ -72,6 +72,8 @@ struct Convolution {
     }
   }
 
+  ConvShape shape() const { return {window, static_cast<int>(x[1]), static_cast<int>(y[1]), options.groups}; }
+
   Row row(const std::string& name) const {
     const int64_t fan_in = weight.with(0, 1).count();
     return {.name = fmt::format("{}, stride {}, padding {}, groups {}", name, options.stride, options.padding,
@@ -79,7 +81,8 @@ struct Convolution {
             .inputs = {normal(x), normal(weight, 1 / std::sqrt(static_cast<double>(fan_in)))},
             .terms = std::max({fan_in, weight.with(1, 1).count(), y.with(1, 1).count()}),
             .multiplies = 2 * y.count() * fan_in,
-            .is_product = true};
+            .is_product = true,
+            .convolution = shape()};
   }
 
   Shape x, weight;
@@ -112,8 +115,7 @@ Row conv_kernels_row(const Convolution& conv) {
   row.inputs.insert(row.inputs.end(), {normal(conv.y), blank(conv.y), blank(conv.x), blank(conv.weight)});
   row.forward_only = row.is_bilinear = true;
   row.op = [=](const Tensors& in) -> Tensors {
-    const ConvShape shape{conv.window, static_cast<int>(conv.x[1]), static_cast<int>(conv.y[1]),
-                          conv.options.groups};
+    const ConvShape shape = conv.shape();
     backend().conv(shape, in[0].data(), in[1].data(), nullptr, Activation::none, in[3].data());
     backend().conv_backward_data(shape, in[2].data(), in[1].data(), in[4].data());
     backend().conv_backward_weight(shape, in[0].data(), in[2].data(), in[5].data());
@@ -219,6 +221,12 @@ Rows conv_rows() {
       conv_row({{2, 4, 5, 5}, {4, 4, 3, 3}}, true, kRelu).frozen(1).frozen(2),
       conv_row({{2, 3, 6, 6}, {5, 3, 3, 3}, {1, 1}}, true, kRelu).with_nan(0, 41),
       conv_row({{2, 8, 6, 6}, {8, 1, 3, 3}, {2, 1, 8}}, false, kRelu).with_nan(0, 43),
+      // cuDNN may take Winograd or an FFT for the next four, and its double does.
+      conv_row({{1, 2, 6, 5}, {3, 2, 5, 5}, {1, 2}}, true, kRelu),
+      conv_row({{2, 2, 8, 7}, {3, 2, 5, 5}, {1, 2}}, true, kNone).with_nan(0, 3),
+      conv_kernels_row({{2, 4, 6, 5}, {8, 4, 5, 5}, {1, 2}}),
+      conv_kernels_row({{1, 2, 5, 4}, {3, 2, 7, 7}, {1, 3}}),
+      conv_kernels_row({{2, 3, 12, 11}, {4, 3, 2, 2}, {5, 0}}),
       conv_kernels_row({{2, 1, 28, 28}, {32, 1, 3, 3}}),
       conv_kernels_row({{1, 3, 17, 15}, {64, 3, 7, 7}, {2, 3}}),
       conv_kernels_row({{3, 16, 7, 7}, {32, 16, 3, 3}, {1, 1}}),
