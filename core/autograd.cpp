@@ -116,9 +116,10 @@ void add_into(const Tensor& sum, const Tensor& a, const Tensor& b) {
 // Checking at the read catches a user's closure too, and passes over inputs that no closure looks at.
 void require_unchanged(const TensorState& tensor) {
   const Node* node = running_node();
-  const uint64_t written_at = tensor.storage->written_at;
-  if (node == nullptr || written_at < node->recorded_at || written_at > BackwardPass::running->began_at)
-    return;
+  const Storage& storage = *tensor.storage;
+  if (node == nullptr || storage.made_at > node->recorded_at) return;
+  // The pass itself writes gradients.
+  if (storage.written_at < node->recorded_at || storage.written_at > BackwardPass::running->began_at) return;
   fail(
       "backward: {} needs a tensor {} that was overwritten after the forward pass, as by an optimizer's "
       "step; "

@@ -30,6 +30,7 @@ class Storage {
   void move_into(std::shared_ptr<Storage> host, size_t offset);
   bool has_moved() const { return host_ != nullptr; }
 
+  const uint64_t made_at = tick();
   uint64_t written_at = 0;  // the tick of the last write in place
   // Of i32 elements, where the host knows them: labels can then be checked without waiting for the device.
   std::optional<Bounds> bounds;
