@@ -72,10 +72,13 @@ void activate(const Context& context, Activation activation, const float* x, flo
 HWY_INLINE Vec gelu_slope(Vec x) { return hn::MulAdd(x * splat(0.3989422804F), bell(x), normal_cdf(x)); }
 
 // With gelu_tanh(x) = x · s and s = sigmoid(v(x)), the slope is s + x · s · (1 - s) · v'(x).
+// Of s and 1 - s, the smaller comes from the exponential itself: a subtraction would lose its digits.
 HWY_INLINE Vec gelu_tanh_slope(Vec x) {
-  const Vec gate = gelu_gate(x);
+  const Vec inner = x * hn::MulAdd(x * x, splat(kGeluCubic), splat(kGeluLinear));
   const Vec inner_slope = hn::MulAdd(x * x, splat(3 * kGeluCubic), splat(kGeluLinear));
-  return hn::MulAdd(x * gate * (splat(1) - gate), inner_slope, gate);
+  const Vec odds = exp(hn::Neg(hn::Abs(inner)));
+  const Vec larger = splat(1) / (splat(1) + odds), smaller = odds * larger;
+  return hn::MulAdd(x * smaller * larger, inner_slope, hn::IfThenElse(inner < zeros(), smaller, larger));
 }
 
 HWY_INLINE Vec input_gradient(Activation activation, Vec saved, Vec dy) {
