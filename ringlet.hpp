@@ -7,6 +7,7 @@
 #include <ringlet/core/random.hpp>
 #include <ringlet/core/version.hpp>
 #include <ringlet/data/loader.hpp>
+#include <ringlet/data/mnist.hpp>
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/data_parallel.hpp>
 #include <ringlet/train/launch.hpp>

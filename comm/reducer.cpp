@@ -5,6 +5,8 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/journal.hpp>
+#include <ringlet/core/profile.hpp>
 
 namespace ringlet {
 namespace {
@@ -75,7 +77,7 @@ void Reducer::reduce() {
 
 void Reducer::backward_begins() {
   lay_out();
-  sent_ = 0;
+  ready_ = sent_ = 0;
   // If gradients that were summed before are still there, only one rank may put them into the next sum.
   if (std::exchange(holds_sums_, false) && group_.rank() != 0) {
     for (const Tensor& parameter : parameters_) parameter.clear_grad();
@@ -84,18 +86,23 @@ void Reducer::backward_begins() {
 
 // Every rank sends the buckets in one order, whatever the order in which they fill.
 void Reducer::gradient_ready() {
-  if (!communicates || !overlap_ || ranks == 1) return;
+  if (!communicates) return;
+  for (; ready_ < buckets_.size() && is_ready(buckets_[ready_]); ++ready_) {
+    const Span moment("bucket ready", Phase::communication);
+    label_span(ready_);
+  }
   // The last bucket reports on all parameters, so it waits for the end.
-  while (sent_ + 1 < buckets_.size() && is_ready(buckets_[sent_])) send_next_bucket();
+  while (overlap_ && sent_ < std::min(ready_, buckets_.size() - 1)) send_next_bucket();
 }
 
 void Reducer::backward_ends() {
-  if (!communicates || ranks == 1 || buckets_.empty()) return;
-  fill_header();
+  if (!communicates || buckets_.empty()) return;
+  if (ranks > 1) fill_header();
   while (sent_ < buckets_.size()) send_next_bucket();
   group_.finish();
-  adopt_gradients();
+  if (ranks > 1) adopt_gradients();
   holds_sums_ = true;
+  if (after_next_sum) std::exchange(after_next_sum, nullptr)();
 }
 
 bool Reducer::is_ready(const Bucket& bucket) const {
@@ -105,12 +112,23 @@ bool Reducer::is_ready(const Bucket& bucket) const {
 }
 
 void Reducer::send_next_bucket() {
+  const Span span("bucket queued", Phase::communication);
+  label_span(sent_);
   const Bucket& bucket = buckets_[sent_++];
-  for (size_t index = bucket.first; index < bucket.end; ++index) {
-    const TensorState& state = parameters_[index].state();
-    if (!state.has_grad) backend().fill(state.grad.data(), state.grad.count(), 0);
+  const auto parameters = std::span(parameters_).subspan(bucket.first, bucket.end - bucket.first);
+  for (const Tensor& parameter : parameters) {
+    const TensorState& state = parameter.state();
+    if (!state.has_grad && ranks > 1) backend().fill(state.grad.data(), state.grad.count(), 0);
   }
   group_.start_all_reduce(bucket.gradients);
+  Journal::note_bucket(parameters);
+}
+
+void Reducer::label_span(size_t bucket) const {
+  if (Labels* labels = Span::open_labels()) {
+    *labels = {.bucket = static_cast<int64_t>(bucket),
+               .bytes = static_cast<int64_t>(buckets_[bucket].gradients.bytes())};
+  }
 }
 
 // The buffers lie behind the absences. With zeros from the other ranks, their sum is rank 0's copy.

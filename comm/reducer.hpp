@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstddef>
+#include <functional>
 #include <memory>
 #include <vector>
 
@@ -23,6 +24,8 @@ class Reducer final : GradientObserver {
 
   // While false, gradients only pile up on their own rank.
   bool communicates = true;
+  // If set, it runs once, after the next sum.
+  std::function<void()> after_next_sum;
 
   // What a backward pass does, for a rank that ran none through these parameters.
   void reduce();
@@ -44,6 +47,7 @@ class Reducer final : GradientObserver {
   void make_buckets();
   bool is_ready(const Bucket& bucket) const;
   void send_next_bucket();
+  void label_span(size_t bucket) const;
   void fill_header();
   void adopt_gradients();
 
@@ -56,7 +60,7 @@ class Reducer final : GradientObserver {
   Tensor tally_;
   Tensor absences_;              // for each parameter, how many ranks have no gradient for it
   std::vector<Bucket> buckets_;  // in the order in which they are sent
-  size_t sent_ = 0;
+  size_t ready_ = 0, sent_ = 0;
   bool holds_sums_ = false;
 };
 

@@ -5,6 +5,7 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/journal.hpp>
 #include <ringlet/core/profile.hpp>
 #include <ringlet/core/share.hpp>
 #include <ringlet/core/tensor_state.hpp>
@@ -13,6 +14,15 @@ namespace ringlet {
 namespace {
 
 bool recording = true;
+
+// In a trace, an op belongs to the layer whose parameter it takes.
+void name_layer(std::span<const Tensor> inputs) {
+  Labels* labels = Span::open_labels();
+  if (labels == nullptr) return;
+  const auto named =
+      std::ranges::find_if(inputs, [](const Tensor& x) { return x.defined() && !x.state().name.empty(); });
+  if (named != inputs.end()) labels->layer = named->state().name.substr(0, named->state().name.rfind('.'));
+}
 
 // One run of `Tensor::backward`.
 class BackwardPass {
@@ -32,6 +42,7 @@ class BackwardPass {
 
   void run() {
     discover();
+    Journal::note_graph(reached_);
     for (GradientObserver* observer : observers_) observer->backward_begins();
     const Tensor seed = Tensor::full(root_.shape(), weight_);
     seed.state().is_one = weight_ == 1;
@@ -81,10 +92,12 @@ class BackwardPass {
     if (std::exchange(result.has_grad, false)) {
       const Span span(result.node->op, Phase::backward);
       node = result.node.get();
+      name_layer(node->inputs);
       node->backward(std::exchange(result.grad, {}));
       node = nullptr;
     }
     result.node->backward = nullptr;
+    Journal::note_op_done();
     for (const Tensor& input : std::exchange(result.node->inputs, {})) {
       TensorState& state = input.state();
       if (--state.pending_uses == 0 && state.observer != nullptr) state.observer->gradient_ready();
@@ -154,6 +167,7 @@ bool needs_backward(std::initializer_list<Tensor> inputs) {
 
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor&)> backward) {
+  name_layer(inputs);
   if (needs_backward(inputs)) {
     auto node = std::make_unique<Node>(Node{op, tick(), std::move(backward)});
     node->inputs.reserve(inputs.size());

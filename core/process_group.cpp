@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/journal.hpp>
 #include <ringlet/core/profile.hpp>
 
 namespace ringlet {
@@ -83,14 +84,18 @@ std::shared_ptr<ProcessGroup> ProcessGroup::subgroup(const std::vector<int>& ran
 
 void ProcessGroup::submit(const Collective& collective) {
   const auto& [kind, input, output, op, root] = collective;
+  constexpr const char* kNames[] = {"all_reduce", "reduce",         "broadcast",
+                                    "all_gather", "reduce_scatter", "barrier"};
+  const char* name = kNames[static_cast<int>(kind)];
+  const size_t bytes = input.defined() ? input.bytes() : 0;
+  Journal::note_collective(*this, name, bytes);
   if (output.defined()) output.note_write();
   if (size_ == 1) {
     if (!output.is(input)) output.copy_from(input.detach().view(0, output.shape()));
     return;
   }
-  constexpr const char* kNames[] = {"all_reduce", "reduce",         "broadcast",
-                                    "all_gather", "reduce_scatter", "barrier"};
-  const Span span(kNames[static_cast<int>(kind)], Phase::communication, capturable());
+  const Span span(name, Phase::communication, capturable());
+  if (Labels* labels = Span::open_labels()) labels->bytes = static_cast<int64_t>(bytes);
   in_flight_.push_back(collective);
   start(collective);
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include <memory>
+#include <optional>
 #include <vector>
 
 #include <ringlet/core/tensor.hpp>
@@ -43,6 +44,8 @@ class ProcessGroup {
   virtual const char* name() const = 0;
   // Whether its collectives are only queued on a stream, so that a graph can record them.
   virtual bool capturable() const = 0;
+  // What this rank has sent so far, where the transport is Ringlet's own and so can count.
+  virtual std::optional<int64_t> bytes_sent() const { return std::nullopt; }
 
  protected:
   // One call, with its arguments checked. In-place collectives have the same input and output.

@@ -52,7 +52,11 @@ Span::Span(const char* name, Phase phase, bool on_communication_stream) {
   // A collective's time starts when its input is ready, not when it is queued.
   if (on_communication_stream) backend().communication_stream().wait_for(backend().compute_stream());
   index_ = static_cast<int>(profiler->pending_.size());
-  profiler->pending_.push_back({.interval = {name, phase, on_communication_stream},
+  const Labels* around = open_labels();
+  profiler->pending_.push_back({.interval = {.name = name,
+                                             .phase = phase,
+                                             .on_communication_stream = on_communication_stream,
+                                             .labels = around != nullptr ? *around : Labels()},
                                 .parent = std::exchange(profiler->innermost_, index_),
                                 .begin = profiler->mark(on_communication_stream)});
 }
@@ -67,6 +71,11 @@ Span::~Span() {
   } catch (const std::exception&) {
     profiler->pending_.resize(index_);
   }
+}
+
+Labels* Span::open_labels() {
+  const bool is_open = profiler != nullptr && profiler->innermost_ >= 0;
+  return is_open ? &profiler->pending_[profiler->innermost_].interval.labels : nullptr;
 }
 
 void Span::count(int64_t operations_per_row) const {

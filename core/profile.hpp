@@ -3,6 +3,7 @@
 
 #include <cstdint>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <ringlet/core/stream.hpp>
@@ -10,6 +11,12 @@
 namespace ringlet {
 
 enum class Phase { data, forward, backward, update, communication };
+
+// What a span worked on, where that is known. A span starts with those of the span around it.
+struct Labels {
+  std::string layer;
+  int64_t bucket = -1, bytes = -1;
+};
 
 // While one lives, every Span is timed between two events.
 class Profiler {
@@ -21,6 +28,7 @@ class Profiler {
     double start, seconds;  // since the profiler was made
     double own_seconds;     // less the intervals inside it
     int64_t operations_per_row;
+    Labels labels;
   };
 
   Profiler();
@@ -58,6 +66,8 @@ class Span {
 
   // A forward op's multiply-adds, ReLU elements and Linear biases, for one row of a batch.
   void count(int64_t operations_per_row) const;
+  // Those of the innermost open span, or null if no profiler times it.
+  static Labels* open_labels();
 
  private:
   int index_ = -1;

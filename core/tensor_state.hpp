@@ -3,6 +3,7 @@
 
 #include <functional>
 #include <memory>
+#include <string>
 #include <vector>
 
 #include <ringlet/core/batch_scope.hpp>
@@ -59,6 +60,7 @@ struct TensorState {
   bool is_one = false;    // the 1 that starts a backward pass, by which nothing need be multiplied
   int pending_uses = 0;   // during a backward pass: the nodes that have yet to contribute
 
+  std::string name;                         // of a parameter under DataParallel, for traces
   std::shared_ptr<const FlatBuffers> home;  // where a parameter and its gradient lie, if anywhere
   int64_t place = 0;                        // in `home`
   GradientObserver* observer = nullptr;

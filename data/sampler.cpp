@@ -6,6 +6,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/hash.hpp>
+#include <ringlet/core/journal.hpp>
 #include <ringlet/core/random.hpp>
 
 namespace ringlet {
@@ -54,6 +55,7 @@ void Sampler::seek(int64_t epoch, int64_t position) {
     std::iota(order_.begin(), order_.end(), 0);
   }
   step_start_ = position_ = position;
+  Journal::note_epoch();
 }
 
 std::optional<Sampler::Draw> Sampler::next() {
@@ -77,6 +79,7 @@ std::optional<Sampler::Draw> Sampler::next() {
     dealt.samples.push_back(order_[entry]);
   }
   dealt.place.share = {static_cast<float>(dealt.samples.size()) / static_cast<float>(step_size), ranks_};
+  Journal::note_batch(dealt.samples, dealt.place.ends_step);
 
   position_ = batch_end;
   if (dealt.place.ends_step) step_start_ = position_ = step_end;

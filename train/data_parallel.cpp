@@ -6,6 +6,8 @@
 #include <ringlet/comm/reducer.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/train/explain/explain.hpp>
+#include <ringlet/train/gather.hpp>
 
 namespace ringlet {
 namespace {
@@ -18,20 +20,10 @@ std::string describe(const Module& model) {
   return lines;
 }
 
-std::string text_of_rank_0(ProcessGroup& group, const std::string& text) {
-  const Tensor length = Tensor::from<int64_t>({std::ssize(text)}, {});
-  group.broadcast(length);
-  std::vector<uint8_t> bytes(text.begin(), text.end());
-  bytes.resize(length.values<int64_t>()[0]);
-  const Tensor shared = Tensor::from(bytes, {std::ssize(bytes)});
-  group.broadcast(shared);
-  bytes = shared.values<uint8_t>();
-  return {bytes.begin(), bytes.end()};
-}
-
 void require_same_model(const Module& model, ProcessGroup& group) {
-  std::istringstream here(describe(model));
-  std::istringstream there(text_of_rank_0(group, here.str()));
+  const std::string own = describe(model);
+  const std::vector<char> first = lists_of_all_ranks(group, std::vector(own.begin(), own.end()))[0];
+  std::istringstream here(own), there(std::string(first.begin(), first.end()));
   while (here || there) {
     std::string mine, theirs;
     if (!std::getline(here, mine)) mine = "no further tensor";
@@ -59,7 +51,14 @@ DataParallel::DataParallel(Module& model, ProcessGroup& group, const DataParalle
   }
   reducer_ = std::make_unique<Reducer>(model.parameters(), buffers, group,
                                        static_cast<size_t>(options.bucket_mb * 0x1p20),
-                                       !options.ranks_use_different_parameters);
+                                       !options.ranks_use_different_parameters && study_options().overlaps);
+  for (const auto& [name, parameter] : model.named_parameters()) {
+    if (parameter.state().name.empty()) parameter.state().name = name;
+  }
+  if (study_options().explains) {
+    explainer_ = std::make_unique<Explainer>(group);
+    reducer_->after_next_sum = [this] { explainer_->conclude(); };
+  }
   // With equal seeds, the ranks would add the same noise to their different samples.
   default_random().set_lane(noise_rank());
 }

@@ -8,6 +8,7 @@
 
 namespace ringlet {
 
+class Explainer;
 class Reducer;
 
 struct DataParallelOptions {
@@ -53,6 +54,7 @@ class DataParallel {
  private:
   Module& model_;
   ProcessGroup& group_;
+  std::unique_ptr<Explainer> explainer_;
   std::unique_ptr<Reducer> reducer_;
 };
 

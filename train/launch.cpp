@@ -6,6 +6,7 @@
 #include <ringlet/core/error.hpp>
 #include <ringlet/launch/report.hpp>
 #include <ringlet/launch/start.hpp>
+#include <ringlet/train/explain/explain.hpp>
 
 namespace ringlet {
 namespace {
@@ -39,6 +40,12 @@ void add_launch_flags(Flags& flags, LaunchOptions& options) {
   flags.number("--local-rank", options.local_rank, "This rank's number on its host (default: LOCAL_RANK)",
                {-1, kMostRanks - 1});
   flags.text("--job-id", options.job_id, "Only ranks that give the same one can join");
+
+  flags.section("Study");
+  flags.toggle("--explain", study_options().explains,
+               "Print and draw the first step: samples, graph, buckets and ring");
+  flags.toggle("--no-overlap", study_options().overlaps, "Sum the gradients only after the backward pass",
+               false);
 }
 
 }  // namespace
@@ -60,7 +67,12 @@ int launch(Flags& flags, int argc, char** argv, const std::function<void(World&)
     if (std::exchange(launched, true)) fail("launch was called twice: do all of the work in one body");
     add_launch_flags(flags, options);
     if (!flags.parse(argc, argv)) return 0;
-    return start_job(options, hooks.after_parsing ? hooks.after_parsing() : std::nullopt, body);
+    return start_job(options, hooks.after_parsing ? hooks.after_parsing() : std::nullopt, [&](World& world) {
+      body(world);
+      if (world.is_main() && study_options().explains && steps_explained() == 0) {
+        tell_user("--explain had nothing to show: this run took no step under a DataParallel");
+      }
+    });
   } catch (...) {
     const comm::Failure failure = current_failure();
     tell_user(failure.text);

@@ -1,9 +1,11 @@
 // A queue of a few fixed slots in shared memory, from one process to one other. Zeros are an empty queue.
 #pragma once
 
+#include <algorithm>
 #include <atomic>
 #include <cstddef>
 #include <cstdint>
+#include <span>
 
 namespace ringlet::comm {
 
@@ -34,12 +36,17 @@ class Channel {
     alignas(64) std::byte bytes[kSlotBytes];
   };
 
-  Slot& begin_write(bool may_spin) {
+  void write(uint32_t tag, std::span<const std::byte> bytes, bool may_spin) {
     const uint32_t written = written_.value();
     read_.wait_past(written - kSlots, may_spin);
-    return slots_[written % kSlots];
+    Slot& slot = slots_[written % kSlots];
+    slot.tag = tag;
+    std::ranges::copy(bytes, slot.bytes);
+    bytes_written_ += std::ssize(bytes);
+    written_.raise();
   }
-  void end_write() { written_.raise(); }
+  // Only the writer may ask.
+  int64_t bytes_written() const { return bytes_written_; }
 
   const Slot& begin_read(bool may_spin) {
     const uint32_t read = read_.value();
@@ -50,6 +57,7 @@ class Channel {
 
  private:
   Counter written_, read_;
+  int64_t bytes_written_;
   Slot slots_[kSlots];
 };
 

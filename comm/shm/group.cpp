@@ -30,6 +30,7 @@ class ShmGroup final : public HostGroup {
         ring_({static_cast<Channel*>(memory_->data()), static_cast<size_t>(size())}, rank(), !crowded) {}
 
   const char* name() const override { return "shm"; }
+  std::optional<int64_t> bytes_sent() const override { return ring_.bytes_sent(); }
 
  private:
   void run_on_host(const Collective& collective, uint32_t tag, Bytes input, Bytes output) override {

@@ -8,6 +8,8 @@
 namespace ringlet::comm {
 namespace {
 
+using Half = Journal::Leg::Half;
+
 constexpr size_t kSlotBytes = Channel::kSlotBytes;
 constexpr size_t kSlotFloats = kSlotBytes / sizeof(float);
 
@@ -43,12 +45,12 @@ void Ring::all_reduce(std::span<float> data, ReduceOp op) {
 
     // Reduce-scatter: each chunk goes round once and collects every rank's values. Chunk r ends on rank r.
     for (int step = 1; step < size_; ++step) {
-      send(std::as_bytes(chunk(step)));
+      send(std::as_bytes(chunk(step)), {Half::reduce_scatter, step, behind(step)});
       receive_combined(chunk(step + 1), chunk(step + 1), op);
     }
     // All-gather: the finished chunks go round once more.
     for (int step = 0; step < size_ - 1; ++step) {
-      send(std::as_bytes(chunk(step)));
+      send(std::as_bytes(chunk(step)), {Half::all_gather, step + 1, behind(step)});
       receive(std::as_writable_bytes(chunk(step + 1)));
     }
   }
@@ -114,11 +116,9 @@ void Ring::barrier() {
   }
 }
 
-void Ring::send(std::span<const std::byte> bytes) {
-  Channel::Slot& slot = outgoing_.begin_write(may_spin_);
-  slot.tag = tag_;
-  std::ranges::copy(bytes, slot.bytes);
-  outgoing_.end_write();
+void Ring::send(std::span<const std::byte> bytes, const Journal::Leg& leg) {
+  outgoing_.write(tag_, bytes, may_spin_);
+  Journal::note_send(leg, bytes.size());
 }
 
 void Ring::receive(std::span<std::byte> bytes) {

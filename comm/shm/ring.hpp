@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <ringlet/comm/shm/channel.hpp>
+#include <ringlet/core/journal.hpp>
 #include <ringlet/core/process_group.hpp>
 
 namespace ringlet::comm {
@@ -25,11 +26,13 @@ class Ring {
   void broadcast(std::span<std::byte> data, int root);
   void barrier();
 
+  int64_t bytes_sent() const { return outgoing_.bytes_written(); }
+
  private:
   // The rank that is `steps` before this one.
   int behind(int steps) const { return (rank_ + size_ - steps) % size_; }
 
-  void send(std::span<const std::byte> bytes);
+  void send(std::span<const std::byte> bytes, const Journal::Leg& leg = {});
   void receive(std::span<std::byte> bytes);
   // result = what arrives, combined with `own`
   void receive_combined(std::span<const float> own, std::span<float> result, ReduceOp op);

@@ -1,6 +1,6 @@
 #include <ringlet/train/report/step_profile.hpp>
 
-#include <fmt/core.h>
+#include <fmt/ranges.h>
 
 #include <algorithm>
 #include <vector>
@@ -20,6 +20,14 @@ const char* name_of(Phase phase) { return kPhaseNames[static_cast<int>(phase)]; 
 World& after_barrier(World& world) {
   world.group().barrier();
   return world;
+}
+
+std::string as_json_members(const Labels& labels) {
+  std::vector<std::string> members;
+  if (!labels.layer.empty()) members.push_back("\"layer\":" + json_string(labels.layer));
+  if (labels.bucket >= 0) members.push_back(fmt::format("\"bucket\":{}", labels.bucket));
+  if (labels.bytes >= 0) members.push_back(fmt::format("\"bytes\":{}", labels.bytes));
+  return fmt::format("{}", fmt::join(members, ","));
 }
 
 std::string track_names(int rank) {
@@ -44,9 +52,10 @@ void StepProfile::add_step() {
     if (!traced) continue;
     trace_events_ += fmt::format(
         ",\n"
-        R"({{"ph":"X","pid":{},"tid":{},"name":{},"cat":"{}","ts":{:.3f},"dur":{:.3f}}})",
+        R"({{"ph":"X","pid":{},"tid":{},"name":{},"cat":"{}","ts":{:.3f},"dur":{:.3f},"args":{{{}}}}})",
         world_.rank() + 1, interval.on_communication_stream ? 2 : 1, json_string(interval.name),
-        name_of(interval.phase), 1e6 * interval.start, 1e6 * interval.seconds);
+        name_of(interval.phase), 1e6 * interval.start, 1e6 * interval.seconds,
+        as_json_members(interval.labels));
   }
 }
 
