@@ -23,7 +23,7 @@ Json short_numbers(const std::array<float, 3>& values) {
 }
 
 bool is_usable(const ModelCard& card) {
-  const auto& [size, shorter_side, mean, deviation] = card.preprocessing;
+  const auto& [size, shorter_side, mean, deviation, interpolation] = card.preprocessing;
   const auto is_side = [](int side) { return side >= 1 && side <= kLongestSide; };
   return !card.classes.empty() && (size.channels == 1 || size.channels == 3) && is_side(size.height) &&
          is_side(size.width) && (shorter_side == 0 || is_side(shorter_side)) &&
