@@ -9,12 +9,15 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <random>
 #include <utility>
 
 #include <ringlet/core/error.hpp>
 
 namespace ringlet {
 namespace {
+
+constexpr std::string_view kPartial = ".partial";
 
 [[noreturn]] void fail_to_write(const std::string& path) {
   fail("cannot write {}: {}", path, std::strerror(errno));
@@ -84,16 +87,33 @@ std::string describe_content(std::string_view head) {
   return text ? "text" : "binary data of another kind";
 }
 
-AtomicFile::AtomicFile(std::string path)
-    : path_(std::move(path)),
-      partial_path_(path_ + ".partial"),
-      descriptor_(open(partial_path_.c_str(), O_WRONLY | O_CREAT | O_TRUNC | O_CLOEXEC, 0666)) {
-  if (descriptor_ < 0) fail_to_write(path_);
+AtomicFile::AtomicFile(std::string path) : path_(std::move(path)), name_(path_.substr(path_.rfind('/') + 1)) {
+  const std::string folder = path_.substr(0, path_.size() - name_.size()) + ".";
+  folder_ = open(folder.c_str(), O_PATH | O_DIRECTORY | O_CLOEXEC);
+  if (folder_ < 0) fail_to_write(path_);
+  struct stat old{};
+  const bool replaces = fstatat(folder_, name_.c_str(), &old, 0) == 0;
+  do {
+    partial_name_ = fmt::format("{}.{:08x}{}", name_, std::random_device()(), kPartial);
+    descriptor_ = openat(folder_, partial_name_.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+                         replaces ? 0600 : 0666);
+  } while (descriptor_ < 0 && errno == EEXIST);
+  if (descriptor_ < 0) {
+    const int cause = errno;
+    close(folder_);
+    errno = cause;
+    fail_to_write(path_);
+  }
+  if (!replaces) return;
+  // What the old group could do must not pass to another. Some file systems have no modes, and refuse both.
+  const bool same_group = fchown(descriptor_, static_cast<uid_t>(-1), old.st_gid) == 0;
+  fchmod(descriptor_, old.st_mode & (same_group ? 0777 : 0707));
 }
 
 AtomicFile::~AtomicFile() {
   close(descriptor_);
-  if (!partial_path_.empty()) unlink(partial_path_.c_str());
+  if (!partial_name_.empty()) unlinkat(folder_, partial_name_.c_str(), 0);
+  close(folder_);
 }
 
 void AtomicFile::write(std::string_view bytes) {
@@ -113,10 +133,14 @@ void AtomicFile::overwrite(uint64_t offset, std::string_view bytes) {
 
 void AtomicFile::commit() {
   // The content must be on the disk before the name is, or a power cut could leave the name on an empty file.
-  if (fdatasync(descriptor_) != 0 || std::rename(partial_path_.c_str(), path_.c_str()) != 0) {
+  if (fdatasync(descriptor_) != 0 || renameat(folder_, partial_name_.c_str(), folder_, name_.c_str()) != 0) {
     fail_to_write(path_);
   }
-  partial_path_.clear();
+  partial_name_.clear();
+}
+
+bool is_partial_of(std::string_view name, std::string_view whole_name) {
+  return name.starts_with(std::string(whole_name) + ".") && name.ends_with(kPartial);
 }
 
 void write_file(const std::string& path, std::string_view content) {

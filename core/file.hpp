@@ -34,7 +34,8 @@ std::string read_file(const std::string& path);
 // What a file that begins with `head` seems to be, such as "empty" or "a zip archive".
 std::string describe_content(std::string_view head);
 
-// Replaces `path` at `commit`, and only then: a kill or a full disk leaves the old file whole.
+// Replaces `path` at `commit`, and only then: a kill or a full disk leaves the old file whole. The new
+// file has the old one's mode. Of several that write one path at once, the last to commit wins.
 class AtomicFile {
  public:
   explicit AtomicFile(std::string path);
@@ -48,10 +49,13 @@ class AtomicFile {
   void commit();
 
  private:
-  std::string path_, partial_path_;
-  int descriptor_;
+  std::string path_, name_, partial_name_;
+  int folder_ = -1, descriptor_ = -1;  // the folder is held open, so that renaming it does no harm
   uint64_t size_ = 0;
 };
+
+// Whether `name` is what a killed AtomicFile has left of the file called `whole_name`.
+bool is_partial_of(std::string_view name, std::string_view whole_name);
 
 void write_file(const std::string& path, std::string_view content);
 

@@ -5,7 +5,7 @@
 
 #include <atomic>
 #include <ctime>
-#include <map>
+#include <set>
 
 namespace ringlet {
 namespace {
@@ -14,10 +14,24 @@ std::atomic<bool> deferred = false;
 std::atomic<int> first_signal = 0;
 StopRequests requests;
 
+// Settled at the first call, before Ringlet has set a handler.
+const std::set<int>& stop_signals() {
+  static const std::set<int> signals = [] {
+    std::set<int> found = {SIGINT, SIGTERM};
+    for (const int signal : {SIGHUP, SIGUSR1, SIGUSR2}) {
+      struct sigaction action{};
+      if (sigaction(signal, nullptr, &action) == 0 && action.sa_handler == SIG_DFL) found.insert(signal);
+    }
+    return found;
+  }();
+  return signals;
+}
+
 sigset_t job_signals() {
   sigset_t signals;
   sigemptyset(&signals);
-  for (const int signal : {SIGINT, SIGTERM, SIGCHLD}) sigaddset(&signals, signal);
+  sigaddset(&signals, SIGCHLD);
+  for (const int signal : stop_signals()) sigaddset(&signals, signal);
   return signals;
 }
 
@@ -28,6 +42,8 @@ void on_signal(int signal, siginfo_t* info, void* /*context*/) {
 }
 
 }  // namespace
+
+bool is_stop_signal(int signal) { return stop_signals().contains(signal); }
 
 bool StopRequests::is_repeat() {
   constexpr int64_t kEchoNanoseconds = 50'000'000;
@@ -43,14 +59,12 @@ SignalHandlers::SignalHandlers() {
   action.sa_sigaction = on_signal;
   action.sa_flags = SA_SIGINFO | SA_RESTART;
   action.sa_mask = job_signals();
-  sigaction(SIGINT, &action, &interrupt_);
-  sigaction(SIGTERM, &action, &terminate_);
+  for (const int signal : stop_signals()) sigaction(signal, &action, &previous_[signal]);
   pthread_sigmask(SIG_UNBLOCK, &action.sa_mask, nullptr);  // the supervisor starts ranks with them held
 }
 
 SignalHandlers::~SignalHandlers() {
-  sigaction(SIGINT, &interrupt_, nullptr);
-  sigaction(SIGTERM, &terminate_, nullptr);
+  for (const auto& [signal, action] : previous_) sigaction(signal, &action, nullptr);
 }
 
 void SignalHandlers::defer() { deferred = true; }
@@ -73,7 +87,7 @@ std::string signal_name(int signal) {
       {SIGHUP, "SIGHUP"},   {SIGINT, "SIGINT"},   {SIGQUIT, "SIGQUIT"}, {SIGILL, "SIGILL"},
       {SIGABRT, "SIGABRT"}, {SIGBUS, "SIGBUS"},   {SIGFPE, "SIGFPE"},   {SIGKILL, "SIGKILL"},
       {SIGSEGV, "SIGSEGV"}, {SIGPIPE, "SIGPIPE"}, {SIGTERM, "SIGTERM"}, {SIGXCPU, "SIGXCPU"},
-      {SIGXFSZ, "SIGXFSZ"}};
+      {SIGXFSZ, "SIGXFSZ"}, {SIGUSR1, "SIGUSR1"}, {SIGUSR2, "SIGUSR2"}};
   const auto name = names.find(signal);
   return name != names.end() ? name->second : fmt::format("signal {}", signal);
 }

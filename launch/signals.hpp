@@ -1,13 +1,18 @@
-// SIGINT and SIGTERM, which stop a job, and SIGCHLD, which tells the supervisor that a rank has ended.
+// The signals that stop a job, and SIGCHLD, which tells the supervisor that a rank has ended.
 #pragma once
 
 #include <csignal>
 #include <cstdint>
+#include <map>
 #include <string>
 
 namespace ringlet {
 
 inline constexpr int kSignalStatus = 128;
+
+// SIGINT and SIGTERM; and SIGHUP, SIGUSR1 and SIGUSR2, unless the program ignores or handles them itself, as
+// under nohup.
+bool is_stop_signal(int signal);
 
 // Tells a second request to stop from an echo of the first: `timeout` signals a process and then its group.
 class StopRequests {
@@ -31,12 +36,11 @@ class SignalHandlers {
   static int received();
 
  private:
-  struct sigaction interrupt_{};
-  struct sigaction terminate_{};
+  std::map<int, struct sigaction> previous_;
 };
 
-// While it lives, the three signals stay pending:
-// in this thread, and in the threads and processes that it starts.
+// While it lives, those signals and SIGCHLD stay pending: in this thread, and in the threads and processes
+// that it starts.
 class HeldSignals {
  public:
   HeldSignals();

@@ -82,7 +82,7 @@ class Supervisor {
   int run() {
     while (reap() > 0) {
       const int signal = signals_.take();
-      if (signal == SIGINT || signal == SIGTERM) on_stop_signal(signal);
+      if (is_stop_signal(signal)) on_stop_signal(signal);
       if (comm::Clock::now() >= deadline_) kill_all();
     }
     return conclude();
@@ -99,11 +99,9 @@ class Supervisor {
     int status() const {
       if (WIFEXITED(*end)) return WEXITSTATUS(*end);
       const int signal = WTERMSIG(*end);
-      return signal == SIGINT || signal == SIGTERM ? kSignalStatus + signal : 1;
+      return is_stop_signal(signal) ? kSignalStatus + signal : 1;
     }
-    bool stopped_by_signal() const {
-      return status() == kSignalStatus + SIGINT || status() == kSignalStatus + SIGTERM;
-    }
+    bool stopped_by_signal() const { return is_stop_signal(status() - kSignalStatus); }
     // Once it has finished, its status is the program's own, and only a signal is news.
     bool died() const {
       if (killed_here) return false;

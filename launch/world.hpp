@@ -41,7 +41,7 @@ class World {
   // For the message that the others print if this rank dies or freezes.
   virtual void note_step(int64_t step) = 0;
 
-  // From now on the first SIGINT or SIGTERM only sets `stop_signal`; a second still ends the job at once.
+  // From now on the first signal to stop only sets `stop_signal`; a second still ends the job at once.
   virtual void defer_signals() = 0;
   // The signal that this rank has received, or 0.
   virtual int stop_signal() const = 0;

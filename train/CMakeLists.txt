@@ -1,6 +1,6 @@
 find_package(CLI11 REQUIRED)
 
 ringlet_library(train SOURCES *.cpp explain/*.cpp report/*.cpp LINK ringlet_launch ringlet_io ringlet_layers ringlet_data)
-target_link_libraries(ringlet_train PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${RINGLET_DEFLATE})
+target_link_libraries(ringlet_train PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 # Parsing flags takes microseconds; optimizing CLI11 takes half a minute.
-set_source_files_properties(flags.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(command_line.cpp flags.cpp flag_kinds.cpp run_description.cpp PROPERTIES COMPILE_OPTIONS -O0)

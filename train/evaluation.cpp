@@ -1,58 +1,68 @@
 #include <ringlet/train/evaluation.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <exception>
 
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/plain_values.hpp>
-#include <ringlet/train/report/reporter.hpp>
-#include <ringlet/train/run_folder.hpp>
+#include <ringlet/core/ops.hpp>
+#include <ringlet/train/host_values.hpp>
+#include <ringlet/train/run_output.hpp>
 
 namespace ringlet {
 namespace {
 
-// One rank's part of an evaluation.
-struct RankScore {
-  Score score;
-  bool interrupted = false, failed = false;
-};
+void share_weights(World& world, const Module& model) {
+  for (const NamedTensor& entry : model.state()) world.group().broadcast(entry.tensor);
+}
 
-// An error on one rank ends all of them at once, so it is held back until rank 0 has saved.
-[[noreturn]] void end_with(World& world, const std::exception_ptr& own_error) {
-  world.group().barrier();
-  if (own_error) std::rethrow_exception(own_error);
-  world.group().barrier();  // where the other ranks are ended, with that error as the cause
-  fail("the evaluation failed on another rank");
+// Scripts give one list of flags to training and to --eval alike, so these are no error.
+void tell_of_unused_flags(const Flags& flags) {
+  const Flags::Words unused = flags.given_among(
+      {"Training", "Optimizer", "--save-every", "--save-minutes", "--log-every", "--profile"},
+      {"--batch-size", "--global-batch"});
+  if (unused.empty()) return;
+  Console().line(
+      fmt::format("Notice: --eval trains nothing, so it does not use {}", fmt::join(unused, ", ")));
 }
 
 }  // namespace
 
-Evaluation evaluate(World& world, Task& task, const std::function<void()>& rescue) {
+Evaluation evaluate(World& world, Task& task, HeldOut set) {
   const auto interrupted = [&] { return world.stop_signal() != 0; };
-  Score own;
-  std::exception_ptr error;
+  Evaluation evaluation;
+  std::optional<Score> own;
   task.model().eval();
   try {
     const NoGrad no_grad;
     // A rank that fails early waits for the whole of the others' evaluation, which may outlast --timeout.
-    world.take_time([&] { own = task.evaluate(interrupted).value_or(Score()); });
+    world.take_time(
+        [&] { own = set == HeldOut::test ? task.test(interrupted) : task.evaluate(interrupted); });
   } catch (...) {
-    if (!rescue) throw;
-    error = std::current_exception();
+    evaluation.own_error = std::current_exception();
   }
   task.model().train();
 
-  const std::vector<RankScore> shares =
-      values_of_all_ranks(world, RankScore{own, interrupted(), error != nullptr});
-  if (std::ranges::any_of(shares, &RankScore::failed)) {
-    rescue();
-    end_with(world, error);
-  }
-  if (std::ranges::any_of(shares, &RankScore::interrupted)) return {.interrupted = true};
+  Metadata share = to_metadata(own.value_or(Score()), "");
+  if (evaluation.own_error) share["failed"] = "yes";
+  if (interrupted()) share["interrupted"] = "yes";
   Score score;
-  for (const RankScore& share : shares) score += share.score;
-  return {score.total > 0 ? std::optional(score) : std::nullopt};
+  for (const std::string& bytes : world.all_gather(packed(share))) {
+    share = unpacked(bytes);
+    score += score_from(share, "", "a rank's score");
+    evaluation.failed = evaluation.failed || share.contains("failed");
+    evaluation.interrupted = evaluation.interrupted || share.contains("interrupted");
+  }
+  if (score.total > 0 && !evaluation.failed && !evaluation.interrupted) evaluation.score = score;
+  return evaluation;
+}
+
+void end_with_error(World& world, const std::exception_ptr& own_error) {
+  world.group().barrier();
+  if (own_error) std::rethrow_exception(own_error);
+  world.group().barrier();  // where the other ranks are ended, with that error as the cause
+  fail("another rank could not read its data");
 }
 
 void load_initial_weights(World& world, Task& task, const std::string& path) {
@@ -62,22 +72,53 @@ void load_initial_weights(World& world, Task& task, const std::string& path) {
   for (const std::string& notice : notices) Console().line(notice);
 }
 
+void load_saved_weights(World& world, const Module& model, const std::string& path) {
+  const auto load = [&] {
+    const TensorFile file = read_tensor_file(path);
+    for (const auto& [name, tensor] : model.state()) {
+      if (!file.tensors.contains(name)) fail<InputError>("{} has no {}, so it is not this run's", path, name);
+      file.tensors.at(name).copy_to(tensor);
+    }
+  };
+  if (world.is_main()) world.take_time(load);
+  share_weights(world, model);
+}
+
+// 0 · x is 0 for every finite x, and NaN for the others.
+bool has_finite_weights(const Module& model) {
+  constexpr int64_t kPiece = 1 << 20;
+  Tensor total = Tensor::zeros({});
+  for (const auto& [name, tensor] : model.state()) {
+    if (tensor.dtype() != DType::f32) continue;
+    for (int64_t start = 0; start < tensor.count(); start += kPiece) {
+      total = total + sum(0 * tensor.detach().view(start, {std::min(kPiece, tensor.count() - start)}));
+    }
+  }
+  return total.item() == 0;
+}
+
 void evaluate_only(World& world, Task& task, const TrainSettings& settings, const Flags& flags) {
   const TaskTraits traits = task.traits();
-  std::optional<RunFolder> folder;
-  if (world.is_main() && !settings.out.empty()) folder.emplace(settings.out, false);
+  std::optional<RunOutput> output;
+  if (world.is_main() && !settings.out.empty()) output.emplace(settings, traits);
+  if (world.is_main()) tell_of_unused_flags(flags);
   load_initial_weights(world, task, settings.init);
-  for (const NamedTensor& entry : task.model().state()) world.group().broadcast(entry.tensor);
-  const std::optional<Score> score = evaluate(world, task).score;
-  if (!score) fail<InputError>("--eval: there is no held-out data to evaluate");
-  if (folder) {
-    folder->describe_run(world, flags.values(), traits);
-    Reporter reporter(folder->path(), settings, traits, {});
-    reporter.evaluated({}, *score);
-    reporter.done(0, {});
-  } else if (world.is_main()) {
-    Console().line(describe_score(*score, traits));
+  share_weights(world, task.model());
+
+  std::vector<std::pair<HeldOut, Score>> scores;
+  for (const HeldOut set : {HeldOut::validation, HeldOut::test}) {
+    if (set == HeldOut::test && !traits.has_test_set) continue;
+    const Evaluation evaluation = evaluate(world, task, set);
+    if (evaluation.failed) end_with_error(world, evaluation.own_error);
+    if (!evaluation.score) continue;
+    if (world.is_main()) Console().line(task.describe(*evaluation.score, set));
+    scores.emplace_back(set, *evaluation.score);
   }
+  if (scores.empty()) fail<InputError>("--eval: there is no held-out data to evaluate");
+  if (!output) return;
+  output->begin(world, flags, {});
+  for (const auto& [set, score] : scores) output->reporter().evaluated({}, score, set);
+  output->reporter().done(0, {});
 }
 
 }  // namespace ringlet

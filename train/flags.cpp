@@ -1,224 +1,232 @@
 #include <ringlet/train/flags.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
-#include <charconv>
-#include <cmath>
-#include <functional>
 #include <sstream>
 
-#include <CLI/CLI.hpp>
-
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/version.hpp>
-#include <ringlet/io/json_text.hpp>
+#include <ringlet/core/printable.hpp>
+#include <ringlet/train/flag_table.hpp>
 
 namespace ringlet {
 namespace {
 
-// T, or what a std::optional<T> holds.
-template <class T>
-struct Plain {
-  using Type = T;
-};
-template <class T>
-struct Plain<std::optional<T>> {
-  using Type = T;
-};
-
-std::string with_dashes(std::string name) {
-  std::ranges::replace(name, '_', '-');
-  return name;
+// `no_eval = false` in a file says no more than leaving it out.
+bool is_turned_off(const FlagEntry& entry) {
+  return entry.value_name.empty() && !entry.words.empty() && entry.words.back() == "false";
 }
 
-std::vector<std::string> split_names(const std::string& names) {
-  std::vector<std::string> list;
-  std::istringstream stream(with_dashes(names));
-  for (std::string name; std::getline(stream, name, ',');) list.push_back(name);
-  return list;
+bool is_given(const FlagEntry* entry, FlagSource since) {
+  return entry != nullptr && entry->source >= since && !is_turned_off(*entry);
 }
 
-// CLI11's own conversion would read 010 as octal and let "nan" through a range.
-template <class Number>
-Number parse_number(const std::string& flag, const std::string& text, Range range) {
-  Number number{};
-  const char* end = text.data() + text.size();
-  const auto [stop, error] = std::from_chars(text.data() + int{text.starts_with('+')}, end, number);
-  const auto value = static_cast<double>(number);
-  if (error == std::errc::result_out_of_range) fail<InputError>("{}: {} is out of range", flag, text);
-  if (error != std::errc() || stop != end || !std::isfinite(value)) {
-    fail<InputError>("{} takes a {}number, not '{}'", flag, std::is_integral_v<Number> ? "whole " : "", text);
+Flags::Words from_array(const FlagEntry& entry, const Flags::Words& elements) {
+  return entry.joins_array ? Flags::Words{fmt::format("{}", fmt::join(elements, ","))} : elements;
+}
+
+void set(FlagEntry& entry, const Flags::Words& words, bool checked) {
+  if (entry.set_all) return entry.set_all(words, checked);
+  if (words.empty()) fail<InputError>("{} needs a value", entry.names[0]);
+  entry.set_one(words[0], checked);
+  const std::string first = entry.json();
+  for (size_t index = 1; index < words.size(); ++index) {
+    if (words[index] == words[0]) continue;
+    if (entry.is_secret) fail<InputError>("{} takes one value, but was given two", entry.names[0]);
+    entry.set_one(words[index], checked);
+    if (entry.json() == first) continue;
+    fail<InputError>("{} takes one value, but was given {} and {}", entry.names[0], first, entry.json());
   }
-  if (value < range.low) fail<InputError>("{} must be at least {}, not {}", flag, range.low, text);
-  if (value > range.high) fail<InputError>("{} must be at most {}, not {}", flag, range.high, text);
-  return number;
-}
-
-std::string as_json(const std::string& text) { return json_string(text); }
-std::string as_json(int number) { return std::to_string(number); }
-std::string as_json(int64_t number) { return std::to_string(number); }
-std::string as_json(double number) { return json_number(number); }
-template <class T>
-std::string as_json(const std::optional<T>& value) {
-  return value ? as_json(*value) : "null";
 }
 
 }  // namespace
 
-struct Flags::Parser {
-  struct Entry {
-    CLI::Option* option;
-    std::function<std::string()> json;
-  };
+FlagEntry& Flags::Table::add(const std::string& names, const std::string& help,
+                             const std::string& value_name) {
+  FlagEntry entry;
+  std::istringstream list(with_dashes(names));
+  for (std::string name; std::getline(list, name, ',');) entry.names.push_back(name);
+  entry.heading = heading;
+  entry.help = help;
+  entry.value_name = value_name;
+  entry.gives_way = adds_shared;
+  for (const std::string& name : entry.names) {
+    const FlagEntry* other = find(name);
+    if (other == nullptr) continue;
+    if (entry.gives_way) return replaced.emplace_back(entry);
+    if (!other->gives_way) fail("the flag {} is defined twice", name);
+    entries.remove_if([&](const FlagEntry& each) { return &each == other; });
+  }
+  return entries.emplace_back(entry);
+}
 
-  // The flag is registered under its first name alone; `canonical` turns its other spellings into that.
-  CLI::Option* add(const std::string& names, std::string help, std::function<void(const std::string&)> set,
-                   std::function<std::string()> json) {
-    const std::vector<std::string> list = split_names(names);
-    for (size_t index = 1; index < list.size(); ++index) {
-      aliases[list[index]] = list[0];
-      help += fmt::format(" (also {})", list[index]);
+FlagEntry* Flags::Table::find(const std::string& name) {
+  const std::string wanted = with_dashes(name);
+  const auto entry = std::ranges::find_if(
+      entries, [&](const FlagEntry& each) { return std::ranges::count(each.names, wanted) > 0; });
+  return entry == entries.end() ? nullptr : &*entry;
+}
+
+FlagSource Flags::Table::source_of_rivals(const FlagEntry& entry) {
+  FlagSource strongest = FlagSource::none;
+  for (const Rivals& pair : rivals) {
+    const FlagEntry *one = find(pair.one), *other = find(pair.other);
+    const FlagEntry* rival = one == &entry ? other : other == &entry ? one : nullptr;
+    if (is_given(rival, FlagSource::given_to_run)) strongest = std::max(strongest, rival->source);
+  }
+  return strongest;
+}
+
+void Flags::Table::take(FlagEntry& entry, const Words& words, FlagSource source) {
+  // What a run resolved agrees with what it was given, so only this job's flags can displace it.
+  const FlagSource rank = std::max(source, FlagSource::given_to_run);
+  if (entry.source > rank || source_of_rivals(entry) > rank) return;
+  set(entry, words, source >= FlagSource::config);
+  entry.source = source;
+  entry.words = source == FlagSource::value_of_run ? Words() : words;
+}
+
+void Flags::Table::take_config() {
+  std::map<FlagEntry*, Words> given;
+  for (const auto& [name, elements] : read_config(config)) {
+    FlagEntry* entry = find(name);
+    if (entry == nullptr || name == "--config") {
+      fail<InputError>("{}: {} is no flag that a file can give; --help lists the flags", config,
+                       shown(without_password(name.substr(2))));
     }
-    const auto take = [set = std::move(set)](const CLI::results_t& words) {
-      set(words.back());
-      return true;
-    };
-    CLI::Option* option = app.add_option(list[0], take, help)->group(heading)->take_last();
-    entries[list[0]] = {option, std::move(json)};
-    return option;
+    const Words words = from_array(*entry, elements);
+    given[entry].insert(given[entry].end(), words.begin(), words.end());
   }
-
-  std::string canonical(const std::string& name) const {
-    const auto alias = aliases.find(with_dashes(name));
-    return alias != aliases.end() ? alias->second : with_dashes(name);
+  try {
+    for (const auto& [entry, words] : given) take(*entry, words, FlagSource::config);
+  } catch (const InputError& error) {
+    fail<InputError>("{}: {}", config, error.what());
   }
+}
 
-  // The command line with every flag under its first name, and its value as a word of its own.
-  std::vector<std::string> canonical_words(int argc, const char* const* argv) const {
-    std::vector<std::string> words;
-    for (int index = 1; index < argc; ++index) {
-      const std::string word = argv[index];
-      if (!word.starts_with("--")) {
-        words.push_back(word);
-        continue;
-      }
-      const size_t equals = std::min(word.find('='), word.size());
-      const std::string name = canonical(word.substr(0, equals));
-      const auto entry = entries.find(name);
-      const bool takes_value = entry != entries.end() && entry->second.option->get_expected_min() > 0;
-      if (!takes_value) {
-        words.push_back(entry == entries.end() ? word : name + word.substr(equals));
-        continue;
-      }
-      // The value passes as it is, even if it is empty or looks like a flag's other spelling.
-      const bool next_is_flag = index + 1 == argc || entries.contains(canonical(argv[index + 1]));
-      if (equals == word.size() && next_is_flag) fail<InputError>("{} needs a value", name);
-      words.push_back(name);
-      words.push_back(equals < word.size() ? word.substr(equals + 1) : argv[++index]);
-    }
-    return words;
-  }
-
-  CLI::App app;
-  std::string heading = "Options";
-  std::map<std::string, Entry> entries;
-  std::map<std::string, std::string> aliases;
-};
-
-Flags::Flags(const std::string& description) : parser_(std::make_unique<Parser>()) {
-  parser_->app.description(description);
-  parser_->app.set_help_flag("-h,--help", "Print this help");
-  parser_->app.set_version_flag("--version", fmt::format("ringlet {}", version()), "Print the version");
-  parser_->app.get_formatter()->column_width(34);
+Flags::Flags(const std::string& description) : table_(std::make_unique<Table>()) {
+  table_->description = description;
+  shared_section("Options");
+  text("--config", table_->config, "A TOML file of flags; the command line wins").local().transient();
+  section("Options");
 }
 
 Flags::~Flags() = default;
 
-void Flags::section(const std::string& heading) { parser_->heading = heading; }
-
-template <class T>
-void Flags::number(const std::string& names, T& value, const std::string& help, Range range) {
-  using Number = typename Plain<T>::Type;
-  const auto set = [&value, range, flag = split_names(names)[0]](const std::string& text) {
-    value = parse_number<Number>(flag, text, range);
-  };
-  CLI::Option* option = parser_->add(names, help, set, [&value] { return as_json(value); });
-  option->type_name(std::is_integral_v<Number> ? "N" : "X");
-  if constexpr (std::is_same_v<T, Number>) {
-    if (value >= range.low && value <= range.high) option->default_str(as_json(value));
-  }
+void Flags::section(const std::string& heading) {
+  table_->heading = heading;
+  table_->adds_shared = false;
 }
 
-template void Flags::number(const std::string&, int&, const std::string&, Range);
-template void Flags::number(const std::string&, int64_t&, const std::string&, Range);
-template void Flags::number(const std::string&, double&, const std::string&, Range);
-template void Flags::number(const std::string&, std::optional<int>&, const std::string&, Range);
-template void Flags::number(const std::string&, std::optional<int64_t>&, const std::string&, Range);
-template void Flags::number(const std::string&, std::optional<double>&, const std::string&, Range);
-
-void Flags::text(const std::string& names, std::string& value, const std::string& help) {
-  // An unset shell variable must not quietly select the default.
-  const auto set = [&value, flag = split_names(names)[0]](const std::string& text) {
-    if (text.empty()) fail<InputError>("{} was given an empty value", flag);
-    value = text;
-  };
-  parser_->add(names, help, set, [&value] { return as_json(value); })->type_name("TEXT")->default_str(value);
-}
-
-void Flags::text(const std::string& names, std::optional<std::string>& value, const std::string& help) {
-  const auto set = [&value](const std::string& text) { value = text; };
-  parser_->add(names, help, set, [&value] { return as_json(value); })->type_name("TEXT");
-}
-
-void Flags::choice(const std::string& names, std::string& value, const std::vector<std::string>& choices,
-                   const std::string& help) {
-  const std::string listed = CLI::detail::join(choices, "|");
-  const auto set = [&value, choices, listed, flag = split_names(names)[0]](const std::string& text) {
-    if (std::ranges::count(choices, text) == 0) fail<InputError>("{} takes {}, not '{}'", flag, listed, text);
-    value = text;
-  };
-  parser_->add(names, help, set, [&value] { return as_json(value); })->type_name(listed)->default_str(value);
-}
-
-void Flags::toggle(const std::string& names, bool& value, const std::string& help, bool when_given) {
-  const auto set = [&value, when_given](const std::string&) { value = when_given; };
-  const auto json = [&value, when_given] { return value == when_given ? "true" : "false"; };
-  parser_->add(names, help, set, json)->expected(0)->disable_flag_override();
+void Flags::shared_section(const std::string& heading) {
+  table_->heading = heading;
+  table_->adds_shared = true;
 }
 
 void Flags::alias(const std::string& name, const std::string& other) {
-  CLI::Option* option = parser_->entries.at(parser_->canonical(name)).option;
-  option->description(fmt::format("{} (also {})", option->get_description(), with_dashes(other)));
-  parser_->aliases[with_dashes(other)] = parser_->canonical(name);
+  FlagEntry* entry = table_->find(name);
+  if (entry == nullptr) fail("there is no flag {} to call {}", name, other);
+  entry->names.push_back(with_dashes(other));
+}
+
+void Flags::rivals(const std::string& one, const std::string& other) {
+  table_->rivals.push_back({one, other, false});
+}
+
+void Flags::exclusive(const std::string& one, const std::string& other) {
+  table_->rivals.push_back({one, other, true});
 }
 
 bool Flags::parse(int argc, const char* const* argv) {
-  std::vector<std::string> words = parser_->canonical_words(argc, argv);
-  std::ranges::reverse(words);  // CLI11 reads from the back
-  if (argc > 0) parser_->app.name(std::string(argv[0]).substr(std::string(argv[0]).rfind('/') + 1));
-  try {
-    parser_->app.parse(words);
-  } catch (const CLI::Success& request) {
-    parser_->app.exit(request);
-    return false;
-  } catch (const CLI::ParseError& error) {
-    fail<InputError>("{}; --help lists the flags", error.what());
+  const auto given =
+      read_command_line(table_->description, {table_->entries.begin(), table_->entries.end()}, argc, argv);
+  if (!given) return false;
+  for (const auto& [name, words] : *given) table_->take(*table_->find(name), words, FlagSource::command_line);
+  if (!table_->config.empty()) table_->take_config();
+  for (const auto& [one, other, exclusive] : table_->rivals) {
+    if (exclusive && given_now(one) && given_now(other)) {
+      fail<InputError>("{} and {} contradict each other", one, other);
+    }
   }
+  if (table_->parsed) table_->parsed();
   return true;
 }
 
 bool Flags::given(const std::string& name) const {
-  const auto entry = parser_->entries.find(parser_->canonical(name));
-  return entry != parser_->entries.end() && entry->second.option->count() > 0;
+  return is_given(table_->find(name), FlagSource::given_to_run);
+}
+
+bool Flags::given_now(const std::string& name) const {
+  return is_given(table_->find(name), FlagSource::config);
+}
+
+bool Flags::chosen(const std::string& name) const {
+  const FlagEntry* entry = table_->find(name);
+  return entry != nullptr && std::max(entry->source, table_->source_of_rivals(*entry)) != FlagSource::none;
+}
+
+Flags::Words Flags::given_among(const Words& names, const Words& except) const {
+  Words found;
+  for (const FlagEntry& entry : table_->entries) {
+    const auto means_it = [&](const std::string& name) {
+      return name == entry.heading || table_->find(name) == &entry;
+    };
+    if (is_given(&entry, FlagSource::config) && std::ranges::any_of(names, means_it) &&
+        std::ranges::none_of(except, means_it)) {
+      found.push_back(entry.names[0]);
+    }
+  }
+  return found;
+}
+
+void Flags::refuse(const Words& names, const std::string& mode, const Words& except) const {
+  const Words found = given_among(names, except);
+  if (found.empty()) return;
+  fail<InputError>("{} {} not go with {}", fmt::join(found, ", "), found.size() == 1 ? "does" : "do", mode);
 }
 
 std::map<std::string, std::string> Flags::values() const {
   std::map<std::string, std::string> values;
-  for (const auto& [name, entry] : parser_->entries) {
-    std::string key = name.substr(2);
+  for (const State& state : states()) {
+    std::string key = state.name.substr(2);
     std::ranges::replace(key, '-', '_');
-    values[key] = entry.json();
+    values[key] = state.json;
   }
   return values;
+}
+
+std::vector<Flags::State> Flags::states() const {
+  std::vector<State> states;
+  for (const FlagEntry& entry : table_->entries) {
+    State& state = states.emplace_back(State{entry, entry.names[0], entry.json()});
+    if (entry.is_secret) {
+      if (state.json != "null" && state.json != R"("")") state.json = R"("***")";
+      continue;
+    }
+    for (const std::string& word : entry.words) state.words.push_back(without_password(word));
+  }
+  return states;
+}
+
+void Flags::inherit(const std::map<std::string, Words>& values, const std::map<std::string, Words>& words) {
+  for (FlagEntry& entry : table_->entries) {
+    const std::string& name = entry.names[0];
+    if (entry.is_transient) continue;
+    if (words.contains(name)) {
+      table_->take(entry, words.at(name), FlagSource::given_to_run);
+    } else if (values.contains(name)) {
+      table_->take(entry, from_array(entry, values.at(name)), FlagSource::value_of_run);
+    }
+  }
+}
+
+void Flags::set_hooks(std::function<void()> parsed, std::function<void(World&)> joined) {
+  table_->parsed = std::move(parsed);
+  table_->joined = std::move(joined);
+}
+
+void Flags::join(World& world) const {
+  if (table_->joined) table_->joined(world);
 }
 
 }  // namespace ringlet

@@ -1,70 +1,94 @@
 #include <ringlet/train/resume.hpp>
 
 #include <cstdlib>
+#include <optional>
+#include <set>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/train/plain_values.hpp>
+#include <ringlet/io/json_text.hpp>
+#include <ringlet/train/host_values.hpp>
+#include <ringlet/train/run_description.hpp>
 
 namespace ringlet {
 namespace {
 
-// With another of these, the optimizer's state or the position in the epoch would mean something else.
-bool must_stay(const std::string& setting) {
-  return setting == "--optimizer" || setting == "--seed" || setting == "--no-shuffle" || setting == "data";
+std::string without_quotes(const std::string& json) {
+  return json.size() > 2 && json.starts_with('"') ? json.substr(1, json.size() - 2) : json;
+}
+
+void compare_settings(const std::string& path, const Metadata& before, const Metadata& now,
+                      const Flags& flags, Resumption& resumption) {
+  // With another of these, the optimizer's state or the position in the epoch would mean something else.
+  std::set<std::string> fixed = {"data", "--optimizer", "--seed", "--no-shuffle"};
+  std::set<std::string> quiet = {"--batch-size", "--grad-accum", "--global-batch"};  // "global batch" tells
+  for (const Flags::State& flag : flags.states()) {
+    if (flag.is_fixed) fixed.insert(flag.name);
+    if (flag.is_local) quiet.insert(flag.name);
+  }
+  for (const auto& [name, value] : now) {
+    if (!before.contains(name) || before.at(name) == value || quiet.contains(name)) continue;
+    const std::string was = without_quotes(before.at(name)), is = without_quotes(value);
+    if (fixed.contains(name)) fail<InputError>("cannot resume {}: its {} is {}, not {}", path, name, was, is);
+    if (name == "validation data") {
+      resumption.progress.forget_best();
+      resumption.notices.emplace_back(
+          "Notice: the validation set has changed, so the best score starts afresh");
+    } else if (name == "--lr" && !flags.given_now("--lr")) {
+      // A program may scale its rate by the ranks, which must not change it in the middle of a run.
+      resumption.lr = std::strtod(was.c_str(), nullptr);
+    } else {
+      resumption.notices.push_back(fmt::format("Notice: {} was {}, and is now {}", name, was, is));
+    }
+  }
+}
+
+void share_tensors(World& world, const RunTensors& run) {
+  std::set<std::string> owners;
+  for (const auto& [key, tensor] : run.optimizer.state(run.model))
+    owners.insert(key.substr(key.find('.') + 1));
+  const std::vector<std::string> of_main =
+      comm::unpack(world.broadcast(comm::pack({owners.begin(), owners.end()})));
+  owners.insert(of_main.begin(), of_main.end());
+  for (const auto& [name, parameter] : run.model.named_parameters()) {
+    if (owners.contains(name)) run.optimizer.keep_state_for(parameter);
+  }
+  for (const NamedTensor& entry : run.optimizer.state(run.model)) world.group().broadcast(entry.tensor);
+  for (const NamedTensor& entry : run.average) world.group().broadcast(entry.tensor);
 }
 
 }  // namespace
 
-Metadata course_settings(const TrainSettings& settings, const Flags& flags, const TaskTraits& traits,
-                         int ranks) {
-  const auto text = [](auto value) { return fmt::format("{}", value); };
+Metadata record_of(const TrainSettings& settings, const Flags& flags, const TaskTraits& traits, int ranks) {
+  // The settings come first, since a program need not have flags for them.
   Metadata course = {{"data", traits.fingerprint},
-                     {"global batch", text(settings.batch_size * settings.grad_accum * ranks)},
-                     {"schedule", settings.schedule},
-                     {"--warmup", text(settings.warmup)},
-                     {"--epochs", text(settings.epochs)},
-                     {"--optimizer", settings.optimizer},
-                     {"--lr", text(settings.lr)},
-                     {"--momentum", text(settings.momentum)},
-                     {"--wd", text(settings.weight_decay)},
-                     {"--clip", text(settings.clip)},
-                     {"--seed", text(settings.seed)},
-                     {"--no-shuffle", text(!settings.shuffle)}};
-  // Not every program has these.
-  const Metadata values = flags.values();
-  for (const char* name : {"precision", "dropout", "sync_bn", "no_augment"}) {
-    if (values.contains(name)) course[name] = values.at(name);
+                     {"validation data", traits.validation_fingerprint},
+                     {"global batch", std::to_string(settings.sampling().step_size(ranks))},
+                     {"--lr", json_number(settings.lr)},
+                     {"--optimizer", json_string(settings.optimizer)},
+                     {"--seed", std::to_string(settings.seed)},
+                     {"--no-shuffle", settings.shuffle ? "false" : "true"}};
+  for (const Flags::State& flag : flags.states()) {
+    if (!flag.is_transient) course.emplace(flag.name, flag.json);
   }
-  return course;
+  Metadata record = traits.metadata;
+  for (const auto& [name, value] : course) record[kSettingPrefix + name] = value;
+  for (const auto& [name, words] : given_flags(flags)) record[kGivenPrefix + name] = words;
+  return record;
 }
 
-Resumption resume(World& world, const std::string& path, const Metadata& settings, bool lr_given,
-                  const Module& model, Optimizer& optimizer) {
-  Resumption resumption{.lr = optimizer.lr()};
-  const auto load = [&] {
-    const Checkpoint checkpoint(path);
-    Metadata before = checkpoint.settings();
-    for (const auto& [name, now] : settings) {
-      if (!before.contains(name) || before[name] == now) continue;
-      if (must_stay(name)) {
-        fail<InputError>("cannot resume {}: its {} is {}, not {}", path, name, before[name], now);
-      }
-      // A default rate may depend on the number of ranks, and must not change with it in the middle of a run.
-      if (name == "--lr" && !lr_given) {
-        resumption.lr = std::strtod(before[name].c_str(), nullptr);
-      } else {
-        resumption.notices.push_back(
-            fmt::format("Notice: {} was {}, and is now {}", name, before[name], now));
-      }
-    }
-    resumption.progress = checkpoint.progress();
-    checkpoint.restore(model, optimizer);
-  };
-  if (world.is_main()) world.take_time(load);
+Resumption resume(World& world, const std::string& path, const Metadata& record, const Flags& flags,
+                  const RunTensors& run) {
+  std::optional<Checkpoint> checkpoint;
+  if (world.is_main()) world.take_time([&] { checkpoint.emplace(path); });
+  Metadata stored = of_rank_0(world, checkpoint ? checkpoint->metadata() : Metadata());
 
-  resumption.progress = value_of_rank_0(world, resumption.progress);
-  resumption.lr = value_of_rank_0(world, resumption.lr);
-  for (const NamedTensor& entry : optimizer.state(model)) world.group().broadcast(entry.tensor);
+  Resumption resumption{.progress = progress_from(stored, path),
+                        .first_format = stored[kFirstFormatKey] == "1" ? 1 : kCheckpointFormat,
+                        .has_average = on_any_rank(world, checkpoint && checkpoint->has_average())};
+  compare_settings(path, entries_under(stored, kSettingPrefix), entries_under(record, kSettingPrefix), flags,
+                   resumption);
+  if (checkpoint) world.take_time([&] { checkpoint->restore(run); });
+  share_tensors(world, run);
   return resumption;
 }
 

@@ -3,10 +3,12 @@
 #include <utility>
 
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/error.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/core/share.hpp>
+#include <ringlet/train/host_values.hpp>
 
 namespace ringlet {
 namespace {
@@ -22,17 +24,27 @@ void accumulate(const Tensor& total, const Tensor& part, bool first) {
   }
 }
 
+int64_t count_metrics(const Task& task) {
+  const size_t count = task.traits().metrics.size();
+  if (count > kMostMetrics) fail("a task has at most {} metrics, not {}", kMostMetrics, count);
+  return static_cast<int64_t>(count);
+}
+
 }  // namespace
 
-Stepper::Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed, bool use_graph)
-    : task_(task),
+Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed,
+                 bool use_graph)
+    : world_(world),
+      task_(task),
       parallel_(parallel),
       optimizer_(optimizer),
       tally_(parallel.tally()),
       loss_(tally_.view(0, {})),
-      hits_(tally_.view(1, {2})),
-      stop_(tally_.view(3, {})),
+      stop_(tally_.view(1, {})),
+      save_(tally_.view(2, {})),
+      sums_(tally_.view(3, {count_metrics(task)})),
       seed_(seed),
+      rescues_loading_(on_any_rank(world, task.traits().loading_can_fail)),
       use_graph_(use_graph && optimizer.replayable()),
       lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
   while (slots_.size() <= lag_) {
@@ -70,35 +82,68 @@ void Stepper::drop_graph() {
   graph_.reset();
 }
 
+// A rank that failed alone would leave the others inside the step's collectives, where they cannot save.
 BatchPlace Stepper::load_batch() {
   const Span span("load_batch", Phase::data);
-  return task_.load_batch();
+  if (!rescues_loading_) return task_.load_batch();
+  BatchPlace place;
+  std::exception_ptr error;
+  try {
+    place = task_.load_batch();
+  } catch (...) {
+    error = std::current_exception();
+  }
+  if (world_.size() == 1 ? error != nullptr : on_any_rank(world_, error != nullptr)) throw LoadFailure{error};
+  return place;
 }
 
 // One step, from the batch that is loaded to the new weights.
 BatchPlace Stepper::compute(BatchPlace place) {
   optimizer_.zero_grad();
-  bool first_batch = true;
-  for (; !place.ends_step; place = load_batch()) {
-    const auto accumulating = parallel_.no_sync();
-    forward_and_backward(place, std::exchange(first_batch, false));
-  }
-  forward_and_backward(place, first_batch);
+  const bool is_only_batch = place.ends_step;
+  if (!is_only_batch) place = accumulate_batches(place);
+  forward_and_backward(place, is_only_batch);
   optimizer_.step(loss_);
+  return place;
+}
+
+// Runs all batches of a step but the last, which it leaves loaded.
+BatchPlace Stepper::accumulate_batches(BatchPlace place) {
+  // Their forward passes move the running statistics, which a failed step must put back.
+  std::vector<std::pair<Tensor, Tensor>> buffers;
+  if (rescues_loading_) {
+    for (const auto& [name, buffer] : task_.model().named_buffers())
+      buffers.emplace_back(buffer, buffer.clone());
+  }
+  try {
+    for (bool first_batch = true; !place.ends_step; place = load_batch()) {
+      const auto accumulating = parallel_.no_sync();
+      forward_and_backward(place, std::exchange(first_batch, false));
+    }
+  } catch (const LoadFailure&) {
+    for (const auto& [buffer, before] : buffers) buffer.copy_from(before);
+    throw;
+  }
   return place;
 }
 
 void Stepper::forward_and_backward(const BatchPlace& place, bool first_batch) {
   const BatchScope scope(place.share);
-  const auto [loss, hits] = task_.forward();
+  const auto [loss, sums] = task_.forward();
   const float weight = weight_of(loss);
   accumulate(loss_, weight == 1 ? loss : loss.detach() * weight, first_batch);
-  if (hits.defined()) accumulate(hits_, hits, first_batch);
+  const int64_t count = sums.defined() ? sums.count() : 0;
+  if (count != sums_.count()) fail("forward gave {} sums for the task's {} metrics", count, sums_.count());
+  if (count > 0) accumulate(sums_, sums, first_batch);
   loss.backward();
 }
 
 // The flag is never cleared: its sum stays 0 until a rank sets it, and then the run is about to end.
 void Stepper::request_stop() { backend().fill(stop_.data(), 1, 1); }
+
+void Stepper::request_save() { backend().fill(save_.data(), 1, 1); }
+
+void Stepper::clear_save_request() { backend().fill(save_.data(), 1, 0); }
 
 void Stepper::queue_report(const StepReport& report) {
   Slot& slot = slot_of(report.step);
@@ -114,11 +159,7 @@ std::optional<StepReport> Stepper::next_report(bool waiting) {
 
   Slot& slot = slot_of(report.step);
   slot.arrived->synchronize();
-  const Tally& tally = *static_cast<const Tally*>(slot.tally.get());
-  report.loss = tally.loss;
-  report.correct = static_cast<int64_t>(tally.correct);
-  report.correct_top5 = static_cast<int64_t>(tally.correct_top5);
-  report.stop_requested = tally.stop != 0;
+  report.tally = *static_cast<const Tally*>(slot.tally.get());
   return report;
 }
 

@@ -1,37 +1,55 @@
 // Runs training steps without waiting for the device, and reports on them a fixed number of steps late.
 #pragma once
 
+#include <array>
 #include <cstdint>
 #include <deque>
+#include <exception>
 #include <memory>
 #include <optional>
 
 #include <ringlet/core/stream.hpp>
+#include <ringlet/launch/world.hpp>
 #include <ringlet/train/data_parallel.hpp>
-#include <ringlet/train/optimizers.hpp>
 #include <ringlet/train/task.hpp>
 
 namespace ringlet {
+
+inline constexpr size_t kMostMetrics = 13;
+
+// The numbers that travel with the last bucket, and are summed over the ranks.
+struct Tally {
+  float loss = 0;
+  float stop = 0, save = 0;  // not 0 if any rank has asked
+  std::array<float, kMostMetrics> sums{};
+};
 
 // Every rank gets the same report at the same step, so all can act on it together.
 struct StepReport {
   int64_t step = 0, epoch = 0;
   double lr = 0;
   BatchPlace place;
-  float loss = 0;  // of the global batch
-  int64_t correct = 0, correct_top5 = 0;
-  bool stop_requested = false;  // by any rank
+  Tally tally;
+};
+
+// Thrown by every rank together, if one could not load a batch. The model is as it was before that step.
+struct LoadFailure {
+  std::exception_ptr own_error;  // null on the other ranks
 };
 
 class Stepper {
  public:
-  // With `use_graph`, full batches replay a CUDA graph of the whole step.
-  Stepper(Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed, bool use_graph);
+  // Collective. With `use_graph`, full batches replay a CUDA graph of the whole step.
+  Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed,
+          bool use_graph);
 
   // Queues one step on the task's next batches, and returns the place of the last.
   BatchPlace run(int64_t step, int64_t epoch, double lr);
   // The reports from the next step on will say so, on every rank.
   void request_stop();
+  void request_save();
+  // Every rank calls it at the same step, with no report pending.
+  void clear_save_request();
   // Frees the graph's pool, a step's worth of memory, for other work. The next full step records anew.
   void drop_graph();
 
@@ -39,10 +57,6 @@ class Stepper {
   std::optional<StepReport> next_report(bool waiting);
 
  private:
-  // The layout of the numbers that travel with the last bucket.
-  struct Tally {
-    float loss, correct, correct_top5, stop;
-  };
   struct Slot {
     std::shared_ptr<void> tally;  // pinned
     std::unique_ptr<Event> arrived;
@@ -50,15 +64,18 @@ class Stepper {
 
   BatchPlace load_batch();
   BatchPlace compute(BatchPlace place);
+  BatchPlace accumulate_batches(BatchPlace place);
   void forward_and_backward(const BatchPlace& place, bool first_batch);
   void queue_report(const StepReport& report);
   Slot& slot_of(int64_t step) { return slots_[static_cast<size_t>(step) % slots_.size()]; }
 
+  World& world_;
   Task& task_;
   DataParallel& parallel_;
   Optimizer& optimizer_;
-  Tensor tally_, loss_, hits_, stop_;
+  Tensor tally_, loss_, stop_, save_, sums_;
   uint64_t seed_;
+  bool rescues_loading_;
   bool use_graph_;
   bool warmed_up_ = false;
   std::unique_ptr<Graph> graph_;

@@ -3,54 +3,74 @@
 
 #include <cstdint>
 #include <functional>
+#include <map>
+#include <memory>
 #include <optional>
 #include <string>
 #include <vector>
 
 #include <ringlet/data/sampler.hpp>
 #include <ringlet/io/tensor_file.hpp>
-#include <ringlet/layers/module.hpp>
+#include <ringlet/train/optimizer.hpp>
 
 namespace ringlet {
+
+struct TrainSettings;
 
 // Sums over samples or tokens.
 struct Score {
   double loss_sum = 0;
   int64_t total = 0;
-  int64_t correct = 0, correct_top5 = 0;
+  std::map<std::string, double> sums;  // metrics.jsonl gets each under its name
 
-  Score& operator+=(const Score& other) {
-    loss_sum += other.loss_sum;
-    total += other.total;
-    correct += other.correct;
-    correct_top5 += other.correct_top5;
-    return *this;
-  }
+  Score& operator+=(const Score& other);
   double loss() const { return loss_sum / static_cast<double>(total); }
-  double accuracy() const { return static_cast<double>(correct) / static_cast<double>(total); }
-  double accuracy_top5() const { return static_cast<double>(correct_top5) / static_cast<double>(total); }
+  double sum(const std::string& name) const { return sums.contains(name) ? sums.at(name) : 0; }
+  double mean(const std::string& name) const { return sum(name) / static_cast<double>(total); }
 };
+
+// A named sum that is followed during training. It is shown and plotted as a mean.
+struct Metric {
+  std::string name;
+  std::string label;      // on the console; without one it is not shown
+  std::string epoch_tag;  // in TensorBoard, by epoch, where {} stands for "train" or "test"
+  bool in_percent = false;
+};
+
+// Validation chooses the best weights, so it is scored throughout. A test set is scored once, at the end.
+enum class HeldOut { validation, test };
 
 // How the Trainer treats and reports a task.
 struct TaskTraits {
-  int64_t samples = 0;      // in one epoch
-  std::string fingerprint;  // of the training data: ranks and resumed runs must agree on it
-  // Scores count correct answers, and the best weights have most. Otherwise the best have the least loss.
-  bool classifies = false;
-  bool shows_top5 = false;
+  int64_t samples = 0;                 // in one epoch
+  std::string fingerprint;             // of the training data: ranks and resumed runs must agree on it
+  std::string validation_fingerprint;  // if it has changed on a resume, the best score starts afresh
+  bool has_test_set = false;
+
+  std::vector<Metric> metrics;  // at most 13
+  std::string best_by;          // the best weights have most of this sum, or without one the least loss
+  std::string loss_epoch_tag;   // as a Metric's
+  std::string augmentation;     // for people to read
+
   // Every full batch lies at the same addresses and runs the same kernels, so a graph can replay its step.
   bool repeats = false;
   // False where an epoch is a single step: evaluating and saving then wait for the end of the run.
   bool saves_each_epoch = true;
-  Metadata metadata;  // saved with the weights
+  // The ranks confirm each batch to each other, so that they can save if `load_batch` throws on one of them.
+  // Data that lies decoded in memory can do without that exchange.
+  bool loading_can_fail = true;
+  // Saved with the weights and the checkpoint. A resumed run finds it in `TrainSettings::earlier`.
+  Metadata metadata;
 };
 
 class Task {
  public:
   struct Outcome {
-    Tensor loss;  // as in PyTorch, or this rank's part of a sum over a `global_count`
-    Tensor hits;  // from `count_hits`; optional
+    Tensor loss;  // a mean over this rank's batch, or its sum over a `global_count`
+    Tensor sums;  // over this rank's batch, one for each of the traits' metrics
   };
+  // Once it says so, a score no longer matters and the evaluation should return soon.
+  using Interruption = std::function<bool()>;
 
   virtual ~Task() = default;
 
@@ -62,15 +82,23 @@ class Task {
   virtual BatchPlace load_batch() = 0;
   virtual Outcome forward() = 0;
 
-  // Scores this rank's share of the held-out data; the Trainer sets evaluation mode and adds up the ranks.
-  // Once `interrupted` says so, the score no longer matters and this should return soon.
-  // It must issue no collective, since another rank may have returned early or thrown.
-  virtual std::optional<Score> evaluate(const std::function<bool()>& /*interrupted*/) { return std::nullopt; }
+  // Each scores this rank's share of a set; the Trainer sets evaluation mode and adds up the ranks.
+  // They must issue no collective, since another rank may have returned early or thrown.
+  virtual std::optional<Score> evaluate(const Interruption& /*interrupted*/) { return std::nullopt; }
+  virtual std::optional<Score> test(const Interruption& /*interrupted*/) { return std::nullopt; }
+  // A line for the console.
+  virtual std::string describe(const Score& score, HeldOut set) const;
 
+  // An optimizer of the task's own for these groups, or null for the one that --optimizer names.
+  virtual std::unique_ptr<Optimizer> make_optimizer(const ParameterGroups& groups,
+                                                    const TrainSettings& settings);
   // Loads --init, which is not called for a resumed run. Returns notices for the user.
   virtual std::vector<std::string> load_initial_weights(const std::string& path);
   // Runs on rank 0 after best.safetensors has been written into `folder`.
   virtual void on_best(const std::string& /*folder*/) {}
 };
+
+// As in ", accuracy 90.90%".
+std::string describe_metrics(const Score& score, const std::vector<Metric>& metrics);
 
 }  // namespace ringlet

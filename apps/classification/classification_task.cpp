@@ -13,9 +13,12 @@ ClassificationTask::ClassificationTask(const ModelCard& card, Dataset train, Dat
       traits_{.samples = train.size(),
               .fingerprint = fmt::format("{} images ({}) at {}", train.size(), card.trained_on,
                                          card.preprocessing.size.str()),
-              .classifies = true,
-              .shows_top5 = options.shows_top5,
+              .metrics = {{"correct", options.shows_top5 ? "top-1" : "accuracy", "acc/{}_top1", true},
+                          {"correct_top5", options.shows_top5 ? "top-5" : "", "acc/{}_top5", true}},
+              .best_by = "correct",
+              .loss_epoch_tag = "loss/{}",
               .repeats = true,
+              .loading_can_fail = dynamic_cast<const PackedImages*>(train.images.get()) == nullptr,
               .metadata = card.to_metadata()},
       test_size_(test.size()),
       train_(std::move(train), group, options.loader),
@@ -50,11 +53,17 @@ std::optional<Score> ClassificationTask::evaluate(const std::function<bool()>& i
   }
   const std::vector<float> values = figures.values();
   for (int64_t at = 0; at < filled; at += kFigures) {
-    score += {.loss_sum = values[at],
-              .correct = static_cast<int64_t>(values[at + 1]),
-              .correct_top5 = static_cast<int64_t>(values[at + 2])};
+    score +=
+        {.loss_sum = values[at], .sums = {{"correct", values[at + 1]}, {"correct_top5", values[at + 2]}}};
   }
   return score;
+}
+
+std::string ClassificationTask::describe(const Score& score, HeldOut /*set*/) const {
+  const std::string text = fmt::format("Test set: Accuracy: {}/{} ({:.2f}%)", score.sum("correct"),
+                                       score.total, 100 * score.mean("correct"));
+  if (!options_.shows_top5) return text;
+  return fmt::format("{}, top-5 {:.2f}%, loss {:.4f}", text, 100 * score.mean("correct_top5"), score.loss());
 }
 
 std::vector<std::string> ClassificationTask::load_initial_weights(const std::string& path) {

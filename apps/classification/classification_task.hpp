@@ -25,6 +25,7 @@ class ClassificationTask : public Task {
   BatchPlace load_batch() override;
   Outcome forward() override;
   std::optional<Score> evaluate(const std::function<bool()>& interrupted) override;
+  std::string describe(const Score& score, HeldOut set) const override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
 
  private:

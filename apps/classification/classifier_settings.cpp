@@ -16,24 +16,29 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   flags.choice("--model", model, models, "The network, which sets the other defaults");
   flags.toggle("--sync-bn", sync_bn, "BatchNorm uses the batch of all ranks");
   flags.toggle("--no-sync-bn", no_sync_bn, "BatchNorm uses each rank's own batch");
-  flags.choice("--lr-type", train.schedule, {"exp", "cos", "step3", "fixed"},
-               "The rate's course over the epochs");
 
   flags.section("Data");
-  flags.text("--data,--data-root", data, "IDX files, a pixel CSV, CIFAR-10, Tiny-ImageNet or class folders");
+  flags.text("--data,--data-root", data, "IDX files, a pixel CSV, CIFAR-10, Tiny-ImageNet or class folders")
+      .local();
   if (program.pipeline == Pipeline::digits) {
-    flags.toggle("--download", download, "Fetch MNIST if it is missing, into --data or the cache");
-    flags.text("--mirror", mirror, "The address of a folder with MNIST's four .gz files");
+    flags.toggle("--download", download, "Fetch MNIST if it is missing, into --data or the cache")
+        .local()
+        .transient();
+    flags.text("--mirror", mirror, "The address of a folder with MNIST's four .gz files").secret();
   } else {
     flags.text("--dataset", dataset, "The set's name, to find it under --data: cifar10, imagenet, ...");
   }
   flags.number("--val-fraction", held_out, "The share held out from data that has no test set", {0, 0.9});
   flags.number("--image-size", image_size, "Side of the model's input; by default from the data", {1, 4096});
   flags.toggle("--no-augment", augments, "Train on the images as evaluation sees them", false);
-  flags.number("--cache-mb", cache_mb, "MiB a rank for decoded pictures; a larger set streams", {0, 1e9});
+  flags.number("--cache-mb", cache_mb, "MiB a rank for decoded pictures; a larger set streams", {0, 1e9})
+      .local();
   flags.toggle("--skip-unreadable", skip_unreadable, "Leave out and count pictures that cannot be decoded");
-  flags.number("--n-worker,--workers", workers, "Threads a rank that prepare batches; by default --threads",
-               {0, 256});
+  flags
+      .number("--n-worker,--workers", workers, "Threads a rank that prepare batches; by default --threads",
+              {0, 256})
+      .local()
+      .transient();
 
   flags.section("Prediction");
   flags.text("--predict", predict, "Classify a picture, a folder or a pixel CSV with the --init weights");
@@ -42,8 +47,12 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   train.add_flags(flags);
   if (program.pipeline == Pipeline::photographs) {
     flags.alias("--epochs", "--n-epoch");
-    flags.text("--ckpt-path", ckpt_path, "A checkpoint to continue, or weights to start from");
-    flags.number("--n-gpu", n_gpu, "Ranks to start, unless --nproc or a launcher says", {1, 1024});
+    flags.text("--ckpt-path", ckpt_path, "A checkpoint to continue, or weights to start from")
+        .local()
+        .transient();
+    flags.number("--n-gpu", n_gpu, "Ranks to start, unless --nproc or a launcher says", {1, 1024})
+        .local()
+        .transient();
   }
 }
 
@@ -69,7 +78,7 @@ void ClassifierSettings::check(const Flags& flags) {
 
 void ClassifierSettings::follow(const Recipe& recipe, const Flags& flags, int ranks) {
   const auto set = [&](const char* flag, auto& value, const auto& wanted) {
-    if (!flags.given(flag)) value = wanted;
+    if (!flags.chosen(flag)) value = wanted;
   };
   const TrainSettings& defaults = recipe.settings;
   set("--epochs", train.epochs, defaults.epochs);
@@ -78,7 +87,7 @@ void ClassifierSettings::follow(const Recipe& recipe, const Flags& flags, int ra
   set("--lr-type", train.schedule, defaults.schedule);
   set("--log-every", train.log_every, defaults.log_every);
   set("--sync-bn", sync_bn, recipe.sync_bn && !no_sync_bn);
-  train.warmup = defaults.warmup;
+  set("--warmup", train.warmup, defaults.warmup);
 
   // The recipe's numbers suit its own optimizer only.
   const bool same_optimizer = train.optimizer == defaults.optimizer;

@@ -10,16 +10,15 @@ void LanguageSettings::add_flags(Flags& flags) {
   flags.text("--unfreeze-from", unfreeze_from,
              "The first block that trains, by default the last quarter's; `all` trains the embeddings too");
   flags.number("--dropout", dropout, "Every dropout probability; by default the model's own", {0, 1});
-  flags.number("--warmup", training.warmup, "The fraction of all steps over which the rate rises", {0, 1});
 
   flags.section("Data");
-  flags.text("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file of prompts");
+  flags.text("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file of prompts").local();
   flags.text("--column", column, "The column of prompts; by default `prompt`");
   flags.number("--max-length", max_length, "Cut rows to so many tokens; by default 71", {2, 1e9});
   flags.number("--max-words", max_words, "Drop rows of more words; 0 keeps all", {0, 1e15});
   flags.number("--val-fraction", val_fraction, "The share of the rows that is held out", {0, 1});
   flags.number("--split-seed", split_seed, "Seed of the choice of held-out rows", {0});
-  flags.text("--val-data", val_data, "A file of held-out prompts, in place of --val-fraction");
+  flags.text("--val-data", val_data, "A file of held-out prompts, in place of --val-fraction").local();
   flags.toggle("--show-data", shows_data, "Print each row's side, tokens and text as JSON Lines, and exit");
 
   flags.section("Generation");

@@ -1,5 +1,7 @@
 #include <apps/language/language_task.hpp>
 
+#include <fmt/core.h>
+
 #include <ringlet/core/ops.hpp>
 
 namespace ringlet {
@@ -23,7 +25,9 @@ LanguageTask::LanguageTask(Gpt2& model, const ModelFolder& folder, Corpus corpus
                         {.batch_size = sampling.batch_size, .shuffle = false}) {}
 
 TaskTraits LanguageTask::traits() const {
-  return {.samples = std::ssize(corpus_.train), .fingerprint = fingerprint_of(corpus_)};
+  return {.samples = std::ssize(corpus_.train),
+          .fingerprint = fingerprint_of(corpus_),
+          .loading_can_fail = false};
 }
 
 BatchPlace LanguageTask::load_batch() {
@@ -53,6 +57,10 @@ std::optional<Score> LanguageTask::evaluate(const std::function<bool()>& interru
     score.total += std::ssize(rows.targets);
   }
   return score;
+}
+
+std::string LanguageTask::describe(const Score& score, HeldOut /*set*/) const {
+  return fmt::format("Held-out loss: {:.4f} over {} tokens", score.loss(), score.total);
 }
 
 std::vector<std::string> LanguageTask::load_initial_weights(const std::string& /*path*/) {

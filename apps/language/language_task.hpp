@@ -23,6 +23,7 @@ class LanguageTask : public Task {
   BatchPlace load_batch() override;
   Outcome forward() override;
   std::optional<Score> evaluate(const std::function<bool()>& interrupted) override;
+  std::string describe(const Score& score, HeldOut set) const override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
   void on_best(const std::string& run_folder) override { folder_.save(model_, run_folder + "/best"); }
 

@@ -22,20 +22,26 @@ struct Toy : rl::Module {
   rl::Sequential& stack = add<rl::Sequential>("m");
 };
 
+rl::SamplerOptions in_order(rl::SamplerOptions options) {
+  options.shuffle = false;
+  return options;
+}
+
 // An epoch is one step on fresh samples. A sample follows from its place in the step, not from its rank.
 class ToyTask : public rl::Task {
  public:
   ToyTask(rl::World& world, const rl::TrainSettings& settings, int64_t width, int layers)
       : model_(width, layers),
-        samples_(settings.batch_size * settings.grad_accum * world.size()),
-        sampler_(samples_, world,
-                 {settings.batch_size, settings.grad_accum, false, static_cast<uint64_t>(settings.seed)}),
-        inputs_(rl::Tensor::empty({settings.batch_size, kInputs})),
-        targets_(rl::Tensor::empty({settings.batch_size, kOutputs})) {}
+        samples_(settings.sampling().step_size(world.size())),
+        sampler_(samples_, world, in_order(settings.sampling())) {}
 
   rl::Module& model() override { return model_; }
   rl::TaskTraits traits() const override {
-    return {.samples = samples_, .fingerprint = "normal noise", .repeats = true, .saves_each_epoch = false};
+    return {.samples = samples_,
+            .fingerprint = "normal noise",
+            .repeats = true,
+            .saves_each_epoch = false,
+            .loading_can_fail = false};
   }
   // A step cannot be left half done, so a position short of the end comes from a smaller global batch.
   void seek(int64_t epoch, int64_t /*position*/) override { sampler_.seek(epoch); }
@@ -47,6 +53,12 @@ class ToyTask : public rl::Task {
       rl::Random random({sampler_.key_of(sample)});
       for (int i = 0; i < kInputs; ++i) inputs.push_back(static_cast<float>(random.normal()));
       for (int i = 0; i < kOutputs; ++i) targets.push_back(static_cast<float>(random.normal()));
+    }
+    // A graph replays a step only while its batch stays where it is.
+    const int64_t rows = std::ssize(draw.samples);
+    if (!inputs_.defined() || inputs_.size(0) != rows) {
+      inputs_ = rl::Tensor::empty({rows, kInputs});
+      targets_ = rl::Tensor::empty({rows, kOutputs});
     }
     inputs_.assign(inputs);
     targets_.assign(targets);
@@ -75,7 +87,7 @@ int main(int argc, char** argv) {
   flags.section("Model");
   flags.number("--h", width, "Width of the layers", {1, 1e6});
   flags.number("--layers", layers, "Square layers between the first and the last", {0, 1e4});
-  flags.number("--world-size", world_size, "Ranks to start, as --nproc", {1, 1024});
+  flags.number("--world-size", world_size, "Ranks to start, as --nproc", {1, 1024}).local().transient();
   flags.choice("--model", model, {"toy"}, "The only model");
   flags.text("--data", data, "Not used: the data is generated");
   settings.add_flags(flags);

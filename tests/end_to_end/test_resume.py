@@ -22,7 +22,8 @@ def digits(tmp_path_factory):
 
 
 def flags(digits, out, *more):
-    return ["--device", "cpu", "--threads", 1, "--data", digits, "--out", out, *more]
+    device = [] if "--device" in more else ["--device", "cpu"]
+    return [*device, "--threads", 1, "--data", digits, "--out", out, *more]
 
 
 def history(out):
@@ -73,12 +74,14 @@ def test_fifty_kills_change_no_byte(digits, tmp_path):
     assert [event["step"] for event in events(out, "step")] == list(range(1, epochs * 126 + 1))
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", ["SIGINT", "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2"])
 @pytest.mark.parametrize("target", ["launcher", "one rank"])
 def test_a_signal_saves_and_the_run_goes_on_exactly(digits, tmp_path, number, target):
     recipe = ["--model", "mlp", "--batch-size", 4, "--nproc", 2, "--resume"]
     out = tmp_path / "stopped"
-    job = start("mnist_ddp", *flags(digits, out, *recipe, "--epochs", 10**6))
+    number = signal.Signals[number]
+    command = flags(digits, out, *recipe, "--epochs", 10**6)
+    job = start("mnist_ddp", *command, preexec_fn=lambda: signal.signal(number, signal.SIG_DFL))
     wait_until(lambda: logged_bytes(out) > 0)
     os.kill(job.pid if target == "launcher" else processes_of(job)[-1], number)
     result = finish(job, 128 + number)
@@ -164,9 +167,16 @@ def test_weights_without_their_checkpoint_are_not_overwritten(digits, stopped):
 
 def test_a_full_disk_leaves_the_last_checkpoint_whole(digits, stopped):
     before = (stopped / "checkpoint.safetensors").read_bytes()
-    (stopped / "checkpoint.safetensors.partial").symlink_to("/dev/full")
-    result = run("mnist_ddp", *flags(digits, stopped, "--resume"), status=1)
-    assert "checkpoint.safetensors: No space left on device" in result.stderr
+
+    # A write past this limit fails as one to a full disk does.
+    def limit_files():
+        resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) - 1,) * 2)
+        signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+
+    command = flags(digits, stopped, "--resume", "--max-steps", 5, "--nproc", 1)
+    result = run("mnist_ddp", *command, status=1, preexec_fn=limit_files)
+    assert "checkpoint.safetensors: File too large" in result.stderr
+    assert not list(stopped.glob("*.partial"))
     assert (stopped / "checkpoint.safetensors").read_bytes() == before
     assert "after step 5" in run("mnist_ddp", *flags(digits, stopped, "--resume")).stdout
 
@@ -181,9 +191,12 @@ def test_a_kill_in_the_middle_of_a_save_leaves_the_last_checkpoint_whole(digits,
         resource.setrlimit(resource.RLIMIT_FSIZE, (len(before) // 2,) * 2)
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
 
-    assert run("mnist_ddp", *command, status=None, preexec_fn=limit_files).returncode != 0
+    run("mnist_ddp", *command, status=-signal.SIGXFSZ, preexec_fn=limit_files)
     assert (tmp_path / "checkpoint.safetensors").read_bytes() == before
+    assert len(list(tmp_path.glob("checkpoint.safetensors.*.partial"))) == 1
+    (tmp_path / "checkpoint.safetensors.partial").mkdir()
     assert "after step 2" in run("mnist_ddp", *command).stdout
+    assert not list(tmp_path.glob("*.partial"))
 
 
 def test_a_second_job_on_one_folder_is_refused(digits, tmp_path):
@@ -209,7 +222,7 @@ def test_resuming_a_finished_run_changes_no_result(digits, stopped):
 def test_a_changed_setting_is_announced(digits, stopped):
     output = run("mnist_ddp", *flags(digits, stopped, "--resume", "--lr", 0.5, "--sync-bn")).stdout
     assert "--lr was 0.02, and is now 0.5" in output
-    assert "sync_bn was false, and is now true" in output
+    assert "--sync-bn was false, and is now true" in output
 
 
 def test_a_ruinous_last_step_does_not_replace_the_checkpoint(digits, stopped):

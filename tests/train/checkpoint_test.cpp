@@ -5,6 +5,7 @@
 #include <ringlet/core/random.hpp>
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/train/checkpoint.hpp>
+#include <ringlet/train/optimizers.hpp>
 #include <tests/support/on_cpu.hpp>
 #include <tests/support/scratch_folder.hpp>
 
@@ -36,8 +37,8 @@ struct SavedRun : OnCpu {
 
   SavedRun() {
     saved.step(1);
-    save_checkpoint(path, saved.model, saved.optimizer, {.step = 7, .best_merit = 0.1 + 0.2},
-                    {{"--lr", "0.5"}}, {});
+    save_checkpoint(path, {saved.model, saved.optimizer}, {.step = 7, .best_merit = 0.1 + 0.2},
+                    {{"rule", "0.5"}});
   }
 };
 
@@ -47,10 +48,10 @@ TEST_CASE_FIXTURE(SavedRun, "a restored run takes the very same next step") {
   const Checkpoint checkpoint(path);
   CHECK(checkpoint.progress().step == 7);
   CHECK(checkpoint.progress().best_merit == 0.1 + 0.2);
-  CHECK(checkpoint.settings() == Metadata{{"--lr", "0.5"}});
+  CHECK(checkpoint.metadata().at("rule") == "0.5");
 
   Training restored;
-  checkpoint.restore(restored.model, restored.optimizer);
+  checkpoint.restore({restored.model, restored.optimizer});
   for (Training* training : {&saved, &restored}) training->step(2);
   CHECK(restored.model.conv.weight.values() == saved.model.conv.weight.values());
   CHECK(restored.model.norm.running.variance.values() == saved.model.norm.running.variance.values());
@@ -72,8 +73,27 @@ TEST_CASE_FIXTURE(SavedRun, "a flipped bit or a cut, anywhere, is detected") {
   }
 }
 
-TEST_CASE_FIXTURE(SavedRun, "another optimizer's state is refused") {
+TEST_CASE_FIXTURE(SavedRun, "no flipped bit in the format's key turns a checkpoint into bare weights") {
+  const std::string whole = read_file(path), key = kFormatKey;
+  for (size_t bit = 0; bit < 8 * key.size(); ++bit) {
+    std::string damaged = whole;
+    char& byte = damaged[whole.find(key) + bit / 8];
+    byte = static_cast<char>(byte ^ (1 << bit % 8));
+    CHECK_THROWS_AS(is_checkpoint(folder.write("damaged", damaged)), InputError);
+  }
+}
+
+TEST_CASE_FIXTURE(SavedRun, "state follows a parameter's name, whatever its place and though it is frozen") {
   Net model;
-  CHECK_THROWS_WITH_AS(Checkpoint(path).restore(model, Sgd(model.parameters())),
-                       doctest::Contains("optimizer.exp_avg.conv.bias, which this run lacks"), InputError);
+  model.conv.set_trainable(false);
+  Adam optimizer({model.norm.bias, model.conv.bias, model.norm.weight, model.conv.weight});
+  Checkpoint(path).restore({model, optimizer});
+  const auto by_name = [](const std::vector<NamedTensor>& state) {
+    std::map<std::string, std::vector<float>> values;
+    for (const auto& [name, tensor] : state) values[name] = tensor.values();
+    return values;
+  };
+  const auto restored = by_name(optimizer.state(model));
+  CHECK(restored.at("step.conv.weight") == std::vector<float>{1});
+  CHECK(restored == by_name(saved.optimizer.state(saved.model)));
 }

@@ -14,7 +14,7 @@ namespace ringlet {
 
 AppendFile::AppendFile(std::string path, int64_t kept_bytes)
     : path_(std::move(path)),
-      descriptor_(open(path_.c_str(), O_WRONLY | O_CREAT | O_CLOEXEC, 0666)),
+      descriptor_(open(path_.c_str(), O_RDWR | O_CREAT | O_CLOEXEC, 0666)),
       size_(kept_bytes) {
   if (descriptor_ < 0 || ftruncate(descriptor_, kept_bytes) != 0) {
     const int cause = errno;
@@ -36,6 +36,19 @@ int64_t AppendFile::sync() {
   flush();
   if (fdatasync(descriptor_) != 0) fail("cannot write {}: {}", path_, std::strerror(errno));
   return size_;
+}
+
+void AppendFile::move_to(const std::string& path) {
+  AppendFile copy(path, 0);
+  std::string piece(1 << 16, '\0');
+  // A network file system may have let the old content go, which is no reason to stop the run.
+  for (ssize_t got = 0; (got = pread(descriptor_, piece.data(), piece.size(), copy.size_)) > 0;
+       copy.flush()) {
+    copy.append(std::string_view(piece).substr(0, got));
+  }
+  std::swap(descriptor_, copy.descriptor_);
+  size_ = copy.size_;
+  path_ = path;
 }
 
 bool AppendFile::write_buffer() {

@@ -10,6 +10,8 @@
 #include <cstdlib>
 #include <utility>
 
+#include <ringlet/core/printable.hpp>
+
 namespace ringlet {
 namespace {
 
@@ -42,7 +44,7 @@ bool Console::is_blocked() {
 
 void Console::line(const std::string& text) {
   clear_bar();
-  put(text + "\n");
+  put(printable(text) + "\n");
 }
 
 void Console::bar(const std::string& before, double fraction, const std::string& after) {

@@ -3,13 +3,13 @@
 
 #include <chrono>
 #include <cstdint>
+#include <optional>
 #include <string>
 
-#include <ringlet/train/checkpoint.hpp>
 #include <ringlet/train/report/append_file.hpp>
 #include <ringlet/train/report/console.hpp>
 #include <ringlet/train/report/tensorboard.hpp>
-#include <ringlet/train/settings.hpp>
+#include <ringlet/train/schedule.hpp>
 #include <ringlet/train/stepper.hpp>
 
 namespace ringlet {
@@ -21,9 +21,6 @@ struct Speed {
   double median_step_seconds = 0;
 };
 
-// As in "Test set: Accuracy: 9090/10000 (90.90%)".
-std::string describe_score(const Score& score, const TaskTraits& traits);
-
 class Reporter {
  public:
   // Takes back whatever an earlier process logged after `start`.
@@ -31,18 +28,24 @@ class Reporter {
            const Progress& start);
 
   void say(const std::string& line) { console_.line(line); }
-  void step(const StepReport& report, const Score& epoch_so_far);
-  void epoch_trained(const Progress& progress);
-  void evaluated(const Progress& progress, const Score& score);
+  void recipe(const Schedule& schedule, bool has_own_optimizer);
+  // `progress` may be a few steps ahead of `report`.
+  void step(const StepReport& report, const Progress& progress, const Schedule& schedule);
+  void epoch_trained(const Progress& progress, const Schedule& schedule);
+  void evaluated(const Progress& progress, const Score& score, HeldOut set);
+  void epoch_ended(const Progress& progress);
   void done(int64_t step, const Speed& speed);
-  // Puts the logs on the disk, and returns the length of metrics.jsonl.
-  int64_t sync();
+
+  // Puts the logs on the disk, and notes their lengths in `progress`.
+  void sync(Progress& progress);
+  // Goes on in copies of the logs.
+  void move_to(const std::string& folder);
 
  private:
   using Clock = std::chrono::steady_clock;
 
-  void show_progress(const StepReport& report, const Score& epoch_so_far, Clock::time_point now);
-  std::string accuracies(const Score& score) const;
+  void show_progress(const StepReport& report, const Progress& progress, const Schedule& schedule,
+                     Clock::time_point now);
   void plot_epoch(const std::string& set, int64_t epoch, const Score& score);
 
   const TrainSettings& settings_;
@@ -51,8 +54,15 @@ class Reporter {
   std::string earlier_closing_line_;
   AppendFile metrics_;
   TensorBoard board_;
-  Clock::time_point last_flush_ = Clock::now(), last_shown_ = last_flush_;
-  int64_t last_shown_step_;
+
+  struct Evaluated {
+    int64_t step, epoch;
+    Score score;
+  };
+  std::optional<Evaluated> unplotted_;  // an epoch gets one point, so an evaluation within it has to wait
+
+  Clock::time_point start_ = Clock::now(), last_flush_ = start_, last_shown_ = start_;
+  int64_t first_step_, last_shown_step_;
 };
 
 }  // namespace ringlet

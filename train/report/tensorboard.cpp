@@ -4,15 +4,15 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
 #include <bit>
 #include <chrono>
 #include <cstdlib>
 #include <filesystem>
+#include <utility>
 
 namespace ringlet {
 namespace {
-
-constexpr std::string_view kPrefix = "events.out.tfevents.";
 
 // A field starts with its number and its wire type, in one byte.
 constexpr char kWallTime = 0x09, kStep = 0x10, kFileVersion = 0x1A, kSummary = 0x2A, kSessionLog = 0x3A;
@@ -31,52 +31,84 @@ std::string varint(uint64_t value) {
   return bytes + static_cast<char>(value);
 }
 
-std::string nested(char field, const std::string& content) {
-  return field + varint(content.size()) + content;
-}
-
-std::string with_checksum(const std::string& bytes) {
-  uint32_t crc = ~0U;  // CRC-32C
-  for (const unsigned char byte : bytes) {
-    crc ^= byte;
-    for (int bit = 0; bit < 8; ++bit) crc = (crc >> 1) ^ ((crc & 1) * 0x82F63B78U);
-  }
-  return bytes + bytes_of(std::rotr(~crc, 15) + 0xA282EAD8U);
+// Masked CRC-32C.
+uint32_t checksum_of(std::string_view bytes) {
+  static constexpr auto kTable = [] {
+    std::array<uint32_t, 256> table{};
+    for (uint32_t byte = 0; byte < table.size(); ++byte) {
+      table[byte] = byte;
+      for (int bit = 0; bit < 8; ++bit) table[byte] = (table[byte] >> 1) ^ ((table[byte] & 1) * 0x82F63B78U);
+    }
+    return table;
+  }();
+  uint32_t crc = ~0U;
+  for (const unsigned char byte : bytes) crc = (crc >> 8) ^ kTable[(crc ^ byte) & 0xFF];
+  return std::rotr(~crc, 15) + 0xA282EAD8U;
 }
 
 double seconds_since_1970() {
   return std::chrono::duration<double>(std::chrono::system_clock::now().time_since_epoch()).count();
 }
 
-// Readers take the files in the order of their names, so the new one must come last even within one second,
+// Readers take the files in the order of their names, so a new name must come last even within one second,
 // or on a machine whose clock is behind.
-std::string new_event_file(const std::string& folder) {
+std::string next_event_file(const std::string& folder) {
   auto stamp = static_cast<long long>(seconds_since_1970());
   for (const auto& entry : std::filesystem::directory_iterator(folder)) {
     const std::string name = entry.path().filename();
-    if (name.starts_with(kPrefix)) {
-      stamp = std::max(stamp, std::strtoll(name.c_str() + kPrefix.size(), nullptr, 10) + 1);
+    if (name.starts_with(kEventFilePrefix)) {
+      stamp = std::max(stamp, std::strtoll(name.c_str() + kEventFilePrefix.size(), nullptr, 10) + 1);
     }
   }
-  return fmt::format("{}/{}{}.ringlet", folder, kPrefix, stamp);
+  return fmt::format("{}/{}{}{}", folder, kEventFilePrefix, stamp, kEventFileSuffix);
+}
+
+// Cutting the file takes back points of both axes, steps and epochs, which no event can do. Under its new
+// name, a TensorBoard that is running reads it afresh. Returns how much of it is kept.
+int64_t take_over_last_file(const std::string& folder, const std::string& path, int64_t bytes) {
+  std::filesystem::path last;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kEventFilePrefix) && name.ends_with(kEventFileSuffix))
+      last = std::max(last, entry.path());
+  }
+  if (bytes == 0 || last.empty() || std::cmp_less(std::filesystem::file_size(last), bytes)) return 0;
+  std::filesystem::rename(last, path);
+  return bytes;
 }
 
 }  // namespace
 
-TensorBoard::TensorBoard(const std::string& folder, int64_t first_step) : file_(new_event_file(folder), 0) {
-  write_event(0, nested(kFileVersion, "brain.Event:2"));
-  write_event(first_step, nested(kSessionLog, kStatusStart));
+TensorBoard::TensorBoard(const std::string& folder, int64_t kept_bytes, int64_t first_point) {
+  const std::string path = next_event_file(folder);
+  kept_bytes = take_over_last_file(folder, path, kept_bytes);
+  file_.emplace(path, kept_bytes);
+  if (kept_bytes > 0) return;
+  write_event(0, kFileVersion, "brain.Event:2");
+  write_event(first_point, kSessionLog, kStatusStart);
   flush();
 }
 
-void TensorBoard::scalar(const std::string& tag, int64_t step, double value) {
-  const std::string entry = nested(kValueTag, tag) + kSimpleValue + bytes_of(static_cast<float>(value));
-  write_event(step, nested(kSummary, nested(kSummaryValue, entry)));
+void TensorBoard::scalars(int64_t point, std::initializer_list<Scalar> values) {
+  summary_.clear();
+  for (const auto& [tag, value] : values) {
+    const std::string tag_size = varint(tag.size());
+    summary_ +=
+        kSummaryValue + varint(tag_size.size() + tag.size() + 2 + sizeof(float)) + kValueTag + tag_size;
+    summary_.append(tag).append(kSimpleValue + bytes_of(static_cast<float>(value)));
+  }
+  write_event(point, kSummary, summary_);
 }
 
-void TensorBoard::write_event(int64_t step, const std::string& content) {
-  const std::string event = kWallTime + bytes_of(seconds_since_1970()) + kStep + varint(step) + content;
-  file_.append(with_checksum(bytes_of<uint64_t>(event.size())) + with_checksum(event));
+void TensorBoard::move_to(const std::string& folder) { file_->move_to(next_event_file(folder)); }
+
+void TensorBoard::write_event(int64_t point, char field, std::string_view content) {
+  event_.assign(kWallTime + bytes_of(seconds_since_1970()));
+  event_.append(kStep + varint(point)).append(field + varint(content.size())).append(content);
+  const std::string length = bytes_of<uint64_t>(event_.size());
+  file_->append(length + bytes_of(checksum_of(length)));
+  file_->append(event_);
+  file_->append(bytes_of(checksum_of(event_)));
 }
 
 }  // namespace ringlet
