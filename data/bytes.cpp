@@ -2,60 +2,73 @@
 
 #include <libdeflate.h>
 #include <sys/mman.h>
-#include <unistd.h>
+#include <zlib.h>
 
 #include <algorithm>
-#include <cstring>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/core/memory_limit.hpp>
 
 namespace ringlet {
 namespace {
 
 constexpr std::string_view kGzipSignature = "\x1f\x8b";
-constexpr size_t kHighestDeflateRatio = 1032;
+constexpr double kHighestDeflateRatio = 1032;
+constexpr size_t kStart = 4096;
+// A server that compresses what it sends can leave a .gz file packed twice.
+constexpr int kMostLayers = 2;
 
-size_t size_limit() { return static_cast<size_t>(sysconf(_SC_PHYS_PAGES)) * sysconf(_SC_PAGESIZE) / 2; }
-
-[[noreturn]] void fail_as_too_large(const std::string& path) {
-  fail<InputError>("{} holds more than {} MiB, which is half of this machine's memory", path,
-                   size_limit() >> 20);
+[[noreturn]] void fail_as_damaged(const std::string& path) {
+  fail<InputError>("{} is gzip data that is cut short or damaged", path);
 }
 
-// Gzip data ends with its unpacked size. That is a hint only: the file may be cut, or be several joined.
-size_t stated_size(const Bytes& packed) {
-  uint32_t size = 0;
-  if (packed.size >= sizeof(size)) {
-    std::memcpy(&size, packed.data() + packed.size - sizeof(size), sizeof(size));
+[[noreturn]] void fail_as_too_long(const std::string& path, double promised) {
+  fail<InputError>("{} is too long: it holds more than the {:.0f} bytes that its header promises", path,
+                   promised);
+}
+
+// libdeflate is twice as fast as zlib, but cannot stop early.
+std::string gunzip_start(std::string packed, const std::string& path) {
+  std::string start(kStart, 0);
+  z_stream stream{.next_in = reinterpret_cast<Bytef*>(packed.data()),
+                  .avail_in = static_cast<uInt>(packed.size()),
+                  .next_out = reinterpret_cast<Bytef*>(start.data()),
+                  .avail_out = kStart};
+  inflateInit2(&stream, 16 + MAX_WBITS);
+  int result = Z_OK;
+  bool has_whole_member = false;
+  while ((result = inflate(&stream, Z_SYNC_FLUSH)) == Z_STREAM_END) {
+    has_whole_member = true;
+    inflateReset(&stream);
   }
-  return std::min<size_t>(size, packed.size * kHighestDeflateRatio);
+  inflateEnd(&stream);
+  start.resize(kStart - stream.avail_out);
+  if (!has_whole_member && (result == Z_DATA_ERROR || start.size() < 64)) fail_as_damaged(path);
+  return start;
 }
 
-Bytes gunzip(const Bytes& packed, const std::string& path) {
+Bytes gunzip(const Bytes& packed, double promised, const std::string& path) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> decompressor(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
-  for (size_t room = stated_size(packed);; room = 2 * room + packed.size) {
-    Bytes content(std::min(room, size_limit()));
-    size_t read = 0, written = 0;
-    libdeflate_result result = LIBDEFLATE_SUCCESS;
-    while (result == LIBDEFLATE_SUCCESS && packed.text().substr(read).starts_with(kGzipSignature)) {
-      size_t member_read = 0, member_written = 0;
-      result = libdeflate_gzip_decompress_ex(decompressor.get(), packed.data() + read, packed.size - read,
-                                             content.data() + written, content.size - written, &member_read,
-                                             &member_written);
-      read += member_read;
-      written += member_written;
-    }
-    if (result == LIBDEFLATE_SUCCESS) {
-      content.size = written;
-      return content;
-    }
-    if (result != LIBDEFLATE_INSUFFICIENT_SPACE) {
-      fail<InputError>("{} is gzip data that is cut short or damaged", path);
-    }
-    if (room >= size_limit()) fail_as_too_large(path);
+  // An inner layer of gzip may be a little longer than what it holds.
+  const double room =
+      std::min(1.001 * promised + kStart, kHighestDeflateRatio * static_cast<double>(packed.size));
+  require_memory(room, path);
+  Bytes content(static_cast<size_t>(room));
+  size_t read = 0, written = 0;
+  while (packed.text().substr(read).starts_with(kGzipSignature)) {
+    size_t member_read = 0, member_written = 0;
+    const libdeflate_result result = libdeflate_gzip_decompress_ex(
+        decompressor.get(), packed.data() + read, packed.size - read, content.data() + written,
+        content.size - written, &member_read, &member_written);
+    if (result == LIBDEFLATE_INSUFFICIENT_SPACE) fail_as_too_long(path, promised);
+    if (result != LIBDEFLATE_SUCCESS) fail_as_damaged(path);
+    read += member_read;
+    written += member_written;
   }
+  content.size = written;
+  return content;
 }
 
 }  // namespace
@@ -69,15 +82,19 @@ Bytes::Bytes(size_t count) : size(count) {
   memory.reset(static_cast<uint8_t*>(pages), [mapped](uint8_t* start) { munmap(start, mapped); });
 }
 
-Bytes read_content(const std::string& path) {
+Bytes read_content(const std::string& path, const PromisedSize& promised_size) {
   const InputFile file(path);
-  if (file.size() > size_limit()) fail_as_too_large(path);
+  std::string start = file.head(kStart);
+  int layers = 0;
+  for (; layers < kMostLayers && start.starts_with(kGzipSignature); ++layers)
+    start = gunzip_start(start, path);
+  const double promised = promised_size(start), size = static_cast<double>(file.size());
+  if (layers == 0 && size > promised) fail_as_too_long(path, promised);
+
+  require_memory(size, path);
   Bytes content(file.size());
   file.read(0, std::as_writable_bytes(std::span(content.data(), content.size)));
-  // A server that compresses what it sends can leave a .gz file packed twice.
-  for (int layer = 0; layer < 2 && content.text().starts_with(kGzipSignature); ++layer) {
-    content = gunzip(content, path);
-  }
+  for (; layers > 0; --layers) content = gunzip(content, promised, path);
   return content;
 }
 

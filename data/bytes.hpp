@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
 #include <memory>
 #include <string>
 #include <string_view>
@@ -20,8 +21,12 @@ struct Bytes {
   size_t size;
 };
 
-// A file's content, unpacked if it is gzip data, whatever its name. The limit is half the machine's memory.
-Bytes read_content(const std::string& path);
+// The length that a file should have, by the header in its first bytes. It throws if there is no such header.
+using PromisedSize = std::function<double(std::string_view start)>;
+
+// A file's content, unpacked if it is gzip data, whatever its name. What is longer than promised, or cannot
+// fit, is an InputError before it fills memory.
+Bytes read_content(const std::string& path, const PromisedSize& promised_size);
 
 // The CRC-32 of what went into `so_far`, followed by these bytes.
 uint32_t checksum(const void* bytes, size_t count, uint32_t so_far = 0);

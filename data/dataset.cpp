@@ -4,63 +4,78 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
-#include <ringlet/data/readers/pictures.hpp>
+#include <ringlet/data/readers/picture_folders.hpp>
 #include <ringlet/data/readers/readers.hpp>
-#include <ringlet/data/readers/table.hpp>
 
 namespace ringlet {
 namespace {
 
-std::optional<DataSplits> read_folder(const Path& folder, const ReadOptions& options) {
-  if (auto data = read_idx_set(folder)) return data;
-  if (auto data = read_cifar(folder)) return data;
-  if (auto data = read_class_folders(folder, options)) return data;
-  return read_csv_set(folder);
+// The first that finds a set reads it. A lone folder of pictures may be only a README's figures, so it comes
+// last.
+constexpr Parts (*kReaders[])(const Path&, Reading&) = {
+    read_idx_set,     read_cifar,     read_label_table, read_class_folders,
+    read_parquet_set, read_numpy_set, read_pixel_csv,   read_lone_class_folder};
+
+Parts read_parts(const Path& path, Reading& reading) {
+  const std::vector<std::string> broken_links = list_folder(path).broken_links;
+  for (const std::string& name : broken_links) {
+    if (split_in(name) && !reading.is_format_1()) fail_as_broken_link(path / name);
+  }
+  for (const auto reader : kReaders) {
+    Reading attempt = reading;
+    if (Parts parts = reader(path, attempt); !parts.empty()) {
+      reading = std::move(attempt);
+      return parts;
+    }
+  }
+  if (!broken_links.empty()) fail_as_broken_link(path / broken_links.front());
+  fail<InputError>(
+      "{} holds no data set. Looked for IDX files such as train-images-idx3-ubyte.gz (there, in raw/, "
+      "MNIST/raw/ and "
+      "the other subfolders), CIFAR's batches, pictures in class folders or with a table of labels, Parquet, "
+      "NumPy "
+      "and a pixel CSV",
+      path.string());
 }
 
-DataSplits read_any(const Path& path, const ReadOptions& options) {
-  std::error_code problem;
-  if (is_directory(path, problem)) {
-    if (auto data = read_folder(path, options)) return *std::move(data);
-    fail<InputError>(
-        "{} holds no data set. Looked for IDX files such as train-images-idx3-ubyte.gz (there, in raw/, "
-        "MNIST/raw/ and the other subfolders), CIFAR-10's data_batch_1.bin, class folders of pictures (there "
-        "and in train/), and a pixel CSV",
-        path.string());
+Parts find_inputs(const Path& path, Reading& reading) {
+  Parts parts(1, {.path = path});
+  if (is_folder(path)) {
+    for (std::string& file : pictures_under(path, reading)) parts[0].pictures.push_back({std::move(file)});
+  } else if (is_picture(path)) {
+    parts[0].pictures.push_back({path});
   }
-  if (auto data = read_idx_set(path)) return *std::move(data);
-  if (problem) fail<InputError>("cannot read {}: {}", path.string(), problem.message());
-  if (auto data = read_cifar(path)) return *std::move(data);
-  return *read_csv_set(path);
+  return parts[0].pictures.empty() ? read_parts(path, reading) : parts;
+}
+
+std::vector<std::string> names_of(const Parts& parts) {
+  std::vector<std::string> names;
+  for (const Part& part : parts) {
+    std::string table;
+    if (parts.size() > 1) table = part.path.string() + ':' + (part.member.empty() ? "" : part.member + ':');
+    for (int64_t row = 0; row < part.size(); ++row) {
+      const bool is_a_file = !part.rows && !part.pictures[row].spool;
+      names.push_back(is_a_file ? part.pictures[row].name : table + std::to_string(row + 1));
+    }
+  }
+  return names;
 }
 
 }  // namespace
 
 DataSplits read_splits(const std::string& path, const ReadOptions& options) {
-  DataSplits data = read_any(path, options);
-  data.rules = options.rules;
-  if (data.is_cifar) data.known = KnownSet::cifar_10;
-  return data;
+  Reading reading{.options = options};
+  return assemble(read_parts(path, reading), reading);
 }
 
 Inputs read_inputs(const std::string& path, const ReadOptions& options) {
-  Inputs inputs;
-  if (is_folder(path) || is_picture(path)) {
-    const std::vector<std::string> paths = is_folder(path) ? pictures_under(path) : std::vector{path};
-    if (paths.empty()) fail<InputError>("{} holds no pictures", path);
-    const Pictures pictures = open_pictures(paths, options);
-    inputs = {{pictures.images, {}, {pictures.size}}, {}, pictures.mixed_sizes, pictures.notices};
-    for (int32_t index = 0; index < std::ssize(paths); ++index) {
-      if (pictures.skipped[index]) continue;
-      inputs.images.samples.push_back({index, 0});
-      inputs.names.push_back(paths[index]);
-    }
-    return inputs;
-  }
-  Table table = read_pixel_csv(path);
-  table.labels.assign(table.images->count, 0);
-  inputs = {.images = join_tables(table, std::nullopt).train, .notices = table.corrections};
-  for (int64_t row = 1; row <= table.images->count; ++row) inputs.names.push_back(std::to_string(row));
+  Reading reading{.options = options, .predicts = true};
+  Parts parts = find_inputs(path, reading);
+  std::vector<std::string> names = names_of(parts);
+  const DataSplits data = assemble(std::move(parts), reading);
+  Inputs inputs{.images = data.train, .mixed_sizes = data.mixed_sizes, .notices = data.corrections};
+  inputs.notices.insert(inputs.notices.end(), data.notices.begin(), data.notices.end());
+  for (const Sample& sample : data.train.samples) inputs.names.push_back(std::move(names[sample.image]));
   return inputs;
 }
 

@@ -67,7 +67,8 @@ DataSplits load_mnist(const std::string& path, const ReadOptions& options) {
 DataSplits read_mnist_or_stand_in(const ReadOptions& options) {
   if (const auto folder = find_mnist()) return read_splits(*folder, options);
   const std::optional<Path> fashion = find_debian_fashion_mnist();
-  DataSplits data = fashion ? read_splits(*fashion, options) : generate_digits();
+  Reading reading{.options = options};
+  DataSplits data = fashion ? read_splits(*fashion, options) : assemble(generate_digits(), reading);
   data.notices.push_back(fmt::format(
       "{}, so this run uses {}. To get MNIST, add --download, or name its folder with --data.",
       where_it_is_not(),

@@ -1,6 +1,7 @@
 #include <ringlet/data/reading_rules.hpp>
 
 #include <cmath>
+#include <sstream>
 
 #include <nlohmann/json.hpp>
 
@@ -33,10 +34,17 @@ bool is_usable(const std::optional<PixelScale>& scale) {
 }  // namespace
 
 ReadingRules ReadingRules::of_format_1(const std::vector<std::string>& corrections) {
+  constexpr std::string_view kScaled = "Pixels from ";
   ReadingRules rules{
       .applies_exif = false, .ground = std::nullopt, .clips_deep_grey = true, .format_1_samples = true};
   for (const std::string& sentence : corrections) {
     if (sentence.starts_with("EMNIST stores")) rules.transposed = true;
+    if (sentence.starts_with(kScaled)) {
+      PixelScale scale;
+      std::string to;
+      std::istringstream(sentence.substr(kScaled.size())) >> scale.low >> to >> scale.high;
+      if (is_usable(scale)) rules.row_scale = scale;
+    }
     if (sentence.starts_with("The last column")) rules.label_is_last = true;
   }
   return rules;

@@ -5,9 +5,9 @@
 #include <map>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/data/encoding.hpp>
 #include <ringlet/data/mnist.hpp>
 #include <ringlet/data/readers/folders.hpp>
-#include <ringlet/data/readers/lines.hpp>
 #include <ringlet/io/json_text.hpp>
 
 namespace ringlet {
@@ -19,7 +19,7 @@ constexpr int kImageNetSide = 224, kImageNetShorterSide = 256;
 
 // "Tiny_ImageNet-200" as "tinyimagenet200".
 std::string letters_of(const std::string& name) {
-  std::string letters = lower_case(name);
+  std::string letters = case_folded(name);
   std::erase_if(letters, [](unsigned char letter) { return std::isalnum(letter) == 0; });
   return letters;
 }
@@ -68,7 +68,7 @@ DataSplits read_data(World& world, Pipeline pipeline, const ClassifierSettings& 
     data = pipeline == Pipeline::digits ? load_mnist(settings.data, options)
                                         : load_images(locate_photographs(settings), options);
   });
-  data.is_cifar = data.is_cifar || letters_of(settings.dataset) == "cifar10";
+  data.is_cifar = data.known == KnownSet::cifar_10 || letters_of(settings.dataset) == "cifar10";
   return data;
 }
 

@@ -10,47 +10,10 @@
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/data/loader.hpp>
-#include <ringlet/data/readers/pictures.hpp>
-#include <ringlet/data/readers/table.hpp>
 #include <ringlet/train/weights.hpp>
 
 namespace ringlet {
 namespace {
-
-// The images are the `train` set. Their labels mean nothing.
-struct Inputs {
-  DataSplits data;
-  std::vector<std::string> names;  // of files, or the numbers of rows from 1
-};
-
-Inputs read_pictures(const std::vector<std::string>& paths, const ReadOptions& options) {
-  const Pictures pictures = open_pictures(paths, options);
-  Inputs inputs{{.train = {.images = pictures.images, .preprocessing = {.size = pictures.size}},
-                 .mixed_sizes = pictures.mixed_sizes,
-                 .notices = pictures.notices}};
-  for (int32_t index = 0; index < std::ssize(paths); ++index) {
-    if (pictures.skipped[index]) continue;
-    inputs.data.train.samples.push_back({index, 0});
-    inputs.names.push_back(paths[index]);
-  }
-  return inputs;
-}
-
-Inputs read_inputs(const std::string& path, const ReadOptions& options) {
-  if (is_folder(path)) {
-    const std::vector<std::string> paths = pictures_under(path);
-    if (paths.empty()) fail<InputError>("--predict: {} holds no pictures", path);
-    return read_pictures(paths, options);
-  }
-  if (is_picture(path)) return read_pictures({path}, options);
-
-  Table table = read_pixel_csv(path);
-  table.labels.assign(table.images->count, 0);
-  Inputs inputs{join_tables(table, std::nullopt)};
-  inputs.data.notices = table.corrections;
-  for (int64_t row = 1; row <= table.images->count; ++row) inputs.names.push_back(std::to_string(row));
-  return inputs;
-}
 
 // A spreadsheet would run a cell that begins like a formula.
 std::string csv_cell(std::string text) {
@@ -84,15 +47,16 @@ void predict_alone(const ProcessGroup& alone, Pipeline pipeline, const Classifie
   const int workers = settings.workers.value();
   Inputs inputs = read_inputs(
       settings.predict, {.cache_bytes = 0, .skip_unreadable = settings.skip_unreadable, .threads = workers});
-  Dataset& images = inputs.data.train;
+  Dataset& images = inputs.images;
   if (saved.card) {
     images.preprocessing = at_size(saved.card->preprocessing, settings.image_size);
   } else {
     // Nothing tells at what size these weights were trained. For digits it is nearly always MNIST's.
     const bool digits = pipeline == Pipeline::digits;
     if (digits) images.preprocessing.size = {1, 28, 28};
-    images.preprocessing = choose_preprocessing(pipeline, inputs.data, settings.image_size, saved);
-    inputs.data.notices.push_back(
+    images.preprocessing = choose_preprocessing(
+        pipeline, {.train = images, .mixed_sizes = inputs.mixed_sizes}, settings.image_size, saved);
+    inputs.notices.push_back(
         fmt::format("{} names no classes or preprocessing: the classes are numbered, and the input is {}.",
                     settings.train.init, images.preprocessing.size.str()));
   }
@@ -100,7 +64,7 @@ void predict_alone(const ProcessGroup& alone, Pipeline pipeline, const Classifie
   const ModelCard card{settings.model, saved.classes, images.preprocessing};
   const ImageModel model = make_image_model(card.model, card.shape());
   for (const auto& notices :
-       {inputs.data.notices, load_weights(*model.module, read_tensor_file(settings.train.init))}) {
+       {inputs.notices, load_weights(*model.module, read_tensor_file(settings.train.init))}) {
     for (const std::string& notice : notices) fmt::print(stderr, "{}\n", notice);
   }
 

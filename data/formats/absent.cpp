@@ -9,9 +9,12 @@ namespace {
 
 }  // namespace
 
-Image decode_bmp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
-Image decode_jpeg(std::string_view /*content*/, Decode /*what*/) { refuse(); }
-Image decode_png(std::string_view /*content*/, Decode /*what*/) { refuse(); }
-Image decode_webp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_bmp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_gif(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_jpeg(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_png(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_pnm(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_tiff(std::string_view /*content*/, Decode /*what*/) { refuse(); }
+Raster decode_webp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
 
 }  // namespace ringlet

@@ -1,32 +1,28 @@
-// One decoder for each picture format. They give the pixels that Pillow's `convert` gives: transparency is
-// dropped, and neither colour profiles nor EXIF rotation are applied. Their InputErrors name no file.
+// One decoder for each picture format. They give the samples as the file has them; raster.hpp makes an image
+// of those. Their InputErrors name no file.
 #pragma once
 
 #include <string_view>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/data/image.hpp>
+#include <ringlet/data/formats/raster.hpp>
 
 namespace ringlet {
 
-enum class Decode { size_only, pixels };
+enum class Decode { header, pixels };
 
-// A grey picture has one channel and any other has three.
-Image decode_bmp(std::string_view content, Decode what);
-Image decode_jpeg(std::string_view content, Decode what);
-Image decode_png(std::string_view content, Decode what);
-Image decode_webp(std::string_view content, Decode what);
+Raster decode_bmp(std::string_view content, Decode what);
+Raster decode_gif(std::string_view content, Decode what);
+Raster decode_jpeg(std::string_view content, Decode what);
+Raster decode_png(std::string_view content, Decode what);
+Raster decode_pnm(std::string_view content, Decode what);
+Raster decode_tiff(std::string_view content, Decode what);
+Raster decode_webp(std::string_view content, Decode what);
 
-// Checks the size that a header states, and then makes room for the pixels if they are wanted.
-inline Image make_canvas(int channels, int64_t height, int64_t width, Decode what) {
-  constexpr int64_t kMostPixels = int64_t{1} << 27;
-  if (height < 1 || width < 1 || height > kMostPixels / width) {
-    fail<InputError>("it has {}×{} pixels, and the limit is {}", width, height, kMostPixels);
-  }
-  Image image;
-  image.size = {channels, static_cast<int>(height), static_cast<int>(width)};
-  if (what == Decode::pixels) image.pixels.resize(image.size.bytes());
-  return image;
-}
+// Checks the size that a header states.
+ImageSize checked_size(int channels, int64_t height, int64_t width);
+
+// The orientation in a block of EXIF data, or 1 if it gives none.
+int exif_orientation(std::string_view exif);
 
 }  // namespace ringlet

@@ -32,9 +32,17 @@ void cmyk_to_rgb(const uint8_t* inks, int width, uint8_t* rgb) {
   }
 }
 
+int orientation_of(const jpeg_decompress_struct& jpeg) {
+  for (jpeg_saved_marker_ptr marker = jpeg.marker_list; marker != nullptr; marker = marker->next) {
+    const std::string_view block(reinterpret_cast<const char*>(marker->data), marker->data_length);
+    if (block.starts_with("Exif")) return exif_orientation(block);
+  }
+  return 1;
+}
+
 }  // namespace
 
-Image decode_jpeg(std::string_view content, Decode what) {
+Raster decode_jpeg(std::string_view content, Decode what) {
   jpeg_error_mgr errors{};
   jpeg_decompress_struct jpeg{.err = jpeg_std_error(&errors)};
   errors.error_exit = on_error;
@@ -43,23 +51,26 @@ Image decode_jpeg(std::string_view content, Decode what) {
   const std::unique_ptr<jpeg_decompress_struct, decltype(&jpeg_destroy_decompress)> cleanup(
       &jpeg, jpeg_destroy_decompress);
   jpeg_mem_src(&jpeg, reinterpret_cast<const uint8_t*>(content.data()), content.size());
+  jpeg_save_markers(&jpeg, JPEG_APP0 + 1, 0xffff);
   jpeg_read_header(&jpeg, TRUE);
   if (jpeg.num_components != 1 && jpeg.num_components != 3 && jpeg.num_components != 4) {
     fail<InputError>("it is a JPEG of {} channels", jpeg.num_components);
   }
-  Image image = make_canvas(jpeg.num_components == 1 ? 1 : 3, jpeg.image_height, jpeg.image_width, what);
-  if (what == Decode::size_only) return image;
+  Raster raster{.size = checked_size(jpeg.num_components == 1 ? 1 : 3, jpeg.image_height, jpeg.image_width),
+                .orientation = orientation_of(jpeg)};
+  if (what == Decode::header) return raster;
 
+  raster.allocate();
   jpeg_start_decompress(&jpeg);
-  const auto [channels, height, width] = image.size;
+  const auto [channels, height, width] = raster.size;
   std::vector<uint8_t> inks(jpeg.num_components == 4 ? 4 * width : 0);
   for (int64_t y = 0; y < height; ++y) {
-    uint8_t* row = &image.pixels[y * width * channels];
+    uint8_t* row = &raster.bytes[y * width * channels];
     uint8_t* decoded = inks.empty() ? row : inks.data();
     jpeg_read_scanlines(&jpeg, &decoded, 1);
     if (!inks.empty()) cmyk_to_rgb(decoded, width, row);
   }
-  return image;
+  return raster;
 }
 
 }  // namespace ringlet

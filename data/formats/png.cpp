@@ -31,36 +31,46 @@ struct Reader {
   png_infop info = png_create_info_struct(png);
 };
 
+// The chunk may follow the pixels, and libpng reaches it only by decoding them.
+int orientation_of(std::string_view content) {
+  constexpr size_t kSignature = 8, kFrame = 12;  // a chunk's length, name and checksum
+  for (size_t start = kSignature; start + kFrame <= content.size();) {
+    const size_t length = png_get_uint_32(reinterpret_cast<png_const_bytep>(&content[start]));
+    if (content.substr(start + 4, 4) == "eXIf") return exif_orientation(content.substr(start + 8, length));
+    start += length + kFrame;
+  }
+  return 1;
+}
+
 }  // namespace
 
-Image decode_png(std::string_view content, Decode what) {
+Raster decode_png(std::string_view content, Decode what) {
   const Reader reader;
   const auto [png, info] = std::pair(reader.png, reader.info);
-  png_set_read_fn(png, &content, read_more);
+  std::string_view rest = content;
+  png_set_read_fn(png, &rest, read_more);
   png_read_info(png, info);
   const int type = png_get_color_type(png, info);
-  Image image = make_canvas((type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1, png_get_image_height(png, info),
-                            png_get_image_width(png, info), what);
-  if (what == Decode::size_only) return image;
+  Raster raster{
+      .size = checked_size((type & PNG_COLOR_MASK_COLOR) != 0 ? 3 : 1, png_get_image_height(png, info),
+                           png_get_image_width(png, info)),
+      .has_alpha = (type & PNG_COLOR_MASK_ALPHA) != 0 || png_get_valid(png, info, PNG_INFO_tRNS) != 0,
+      .is_deep = png_get_bit_depth(png, info) == 16,
+      .may_be_grey = type == PNG_COLOR_TYPE_PALETTE,
+      .orientation = orientation_of(content)};
+  if (what == Decode::header) return raster;
 
-  // Of 16 bits Pillow keeps the high byte, except in plain grey, whose values it clips at 255.
-  const bool clips = type == PNG_COLOR_TYPE_GRAY && png_get_bit_depth(png, info) == 16;
-  if (!clips) png_set_strip_16(png);
   png_set_expand(png);
-  png_set_strip_alpha(png);
   png_set_interlace_handling(png);
   png_read_update_info(png, info);
-
+  raster.allocate();
   const size_t row_bytes = png_get_rowbytes(png, info);
-  image.pixels.resize(row_bytes * image.size.height);
-  std::vector<png_bytep> rows(image.size.height);
-  for (size_t y = 0; y < rows.size(); ++y) rows[y] = &image.pixels[y * row_bytes];
+  raster.bytes.resize(row_bytes * raster.size.height);
+  std::vector<png_bytep> rows(raster.size.height);
+  for (size_t y = 0; y < rows.size(); ++y) rows[y] = &raster.bytes[y * row_bytes];
   png_read_image(png, rows.data());
-  for (int64_t i = 0; clips && i < image.size.bytes(); ++i) {
-    image.pixels[i] = image.pixels[2 * i] != 0 ? 255 : image.pixels[2 * i + 1];
-  }
-  image.pixels.resize(image.size.bytes());
-  return image;
+  for (size_t i = 0; i < raster.deep.size(); ++i) raster.deep[i] = png_get_uint_16(&raster.bytes[2 * i]);
+  return raster;
 }
 
 }  // namespace ringlet

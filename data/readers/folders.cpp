@@ -22,6 +22,7 @@ Listing list_folder(const Path& folder, bool searched) {
        entry.increment(problem)) {
     std::string name = entry->path().filename();
     if (is_litter(name)) continue;
+    if (entry->is_symlink(ignored) && !entry->exists(ignored)) listing.broken_links.push_back(name);
     (entry->is_directory(ignored) ? listing.folders : listing.files).push_back(std::move(name));
   }
   if (problem && !searched && is_folder(folder)) {
@@ -29,7 +30,14 @@ Listing list_folder(const Path& folder, bool searched) {
   }
   std::ranges::sort(listing.folders);
   std::ranges::sort(listing.files);
+  std::ranges::sort(listing.broken_links);
   return listing;
+}
+
+void fail_as_broken_link(const Path& link) {
+  std::error_code ignored;
+  fail<InputError>("{} is a link to {}, which cannot be reached. Is a disk not mounted?", link.string(),
+                   read_symlink(link, ignored).string());
 }
 
 bool is_folder(const Path& path) {

@@ -5,7 +5,6 @@
 
 #include <ringlet/core/random.hpp>
 #include <ringlet/data/readers/readers.hpp>
-#include <ringlet/data/readers/table.hpp>
 
 namespace ringlet {
 namespace {
@@ -47,19 +46,20 @@ void draw_digit(int digit, Random& random, uint8_t* pixels) {
   }
 }
 
-Table draw_digits(int count, uint64_t seed) {
-  Table table{.path = "generated digits",
-              .images = std::make_shared<PackedImages>(ImageSize{1, kSide, kSide}, count)};
+Part draw_digits(Split split, int count, uint64_t seed) {
+  Part part{.split = split,
+            .path = "generated digits",
+            .rows = std::make_shared<PackedImages>(ImageSize{1, kSide, kSide}, count)};
   Random random({seed});
   for (int index = 0; index < count; ++index) {
-    table.labels.push_back(index % 10);
-    draw_digit(index % 10, random, table.images->at(index));
+    part.labels.numbers.push_back(index % 10);
+    draw_digit(index % 10, random, part.rows->at(index));
   }
-  return table;
+  return part;
 }
 
 }  // namespace
 
-DataSplits generate_digits() { return join_tables(draw_digits(6000, 1), draw_digits(1000, 2)); }
+Parts generate_digits() { return {draw_digits(Split::train, 6000, 1), draw_digits(Split::test, 1000, 2)}; }
 
 }  // namespace ringlet

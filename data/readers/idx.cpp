@@ -1,79 +1,114 @@
-#include <ringlet/data/readers/idx.hpp>
+// The IDX format: two zero bytes, the element type, the number of dimensions, their sizes, and the elements.
+// Everything is big-endian.
+#include <fmt/format.h>
 
 #include <algorithm>
 #include <array>
 #include <bit>
-#include <limits>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/data/bytes.hpp>
+#include <ringlet/data/encoding.hpp>
+#include <ringlet/data/readers/arrays.hpp>
+#include <ringlet/data/readers/idx_files.hpp>
 
 namespace ringlet {
 namespace {
 
-enum IdxType : uint8_t { kU8 = 8, kI8 = 9, kI16 = 11, kI32 = 12, kF32 = 13, kF64 = 14 };
-
-// 0 for an unknown type.
-size_t element_size(uint8_t type) {
-  constexpr size_t kSizes[] = {1, 1, 0, 2, 4, 4, 8};
-  return type >= kU8 && type <= kF64 ? kSizes[type - kU8] : 0;
-}
-
 template <class T>
-T big_endian(const uint8_t* array, int64_t index) {
-  std::array<uint8_t, sizeof(T)> bytes;
+double big_endian(const uint8_t* array, int64_t index) {
+  std::array<uint8_t, sizeof(T)> bytes{};
   std::reverse_copy(array + index * sizeof(T), array + (index + 1) * sizeof(T), bytes.begin());
   return std::bit_cast<T>(bytes);
 }
 
+struct ElementType {
+  char code;
+  int size;
+  double (*load)(const uint8_t*, int64_t);
+};
+
+constexpr ElementType kTypes[] = {{8, 1, big_endian<uint8_t>},  {9, 1, big_endian<int8_t>},
+                                  {11, 2, big_endian<int16_t>}, {12, 4, big_endian<int32_t>},
+                                  {13, 4, big_endian<float>},   {14, 8, big_endian<double>}};
+
+// Null if no IDX file begins so.
+const ElementType* type_in(std::string_view start) {
+  if (start.size() < 4 || start[0] != 0 || start[1] != 0 || start[3] == 0) return nullptr;
+  const auto* type = std::ranges::find(kTypes, start[2], &ElementType::code);
+  return type == std::end(kTypes) ? nullptr : type;
+}
+
+Array read_array(const std::string& path) {
+  Array array{.name = path};
+  const ElementType* type = nullptr;
+  size_t header_size = 0;
+  double promised = 0;  // a double cannot wrap around
+  const Bytes content = read_content(path, [&](std::string_view start) {
+    type = type_in(start);
+    if (type == nullptr) fail<InputError>("{} is not an IDX file: it is {}", path, describe_content(start));
+    const auto* header = reinterpret_cast<const uint8_t*>(start.data());
+    header_size = 4 + 4 * size_t{header[3]};
+    if (start.size() < header_size) fail<InputError>("{} is cut short: it ends inside its header", path);
+    promised = type->size;
+    for (int dimension = 0; dimension < header[3]; ++dimension) {
+      const double size = big_endian<uint32_t>(header + 4, dimension);
+      if (size == 0 || size > INT32_MAX) {
+        fail<InputError>("{} holds nothing usable: its header gives a size of {:.0f}", path, size);
+      }
+      array.sizes.push_back(static_cast<int64_t>(size));
+      promised *= size;
+    }
+    return static_cast<double>(header_size) + promised;
+  });
+  const double held = static_cast<double>(content.size) - static_cast<double>(header_size);
+  if (promised != held) {
+    fail<InputError>("{} is {}: its header promises {:.0f} bytes of data, and it has {:.0f}", path,
+                     promised > held ? "cut short" : "too long", promised, held);
+  }
+  const std::shared_ptr<uint8_t> elements(content.memory, content.data() + header_size);
+  array.at = [elements, load = type->load](int64_t index) { return load(elements.get(), index); };
+  if (type == &kTypes[0]) array.bytes = elements;
+  return array;
+}
+
+Part read_pair(Split split, const IdxPair& pair, Reading& reading) {
+  if (pair.images.empty() || (pair.labels.empty() && !reading.predicts)) {
+    fail<InputError>("{} has no file of {} beside it",
+                     (pair.images.empty() ? pair.labels : pair.images).string(),
+                     pair.images.empty() ? "images" : "labels");
+  }
+  Part part{.split = split, .path = pair.images, .rows = images_of(read_array(pair.images), reading)};
+  if (reading.predicts) return part;
+  const Array labels = read_array(pair.labels);
+  // QMNIST's labels have eight columns, of which the first is the class.
+  if (labels.sizes.size() > 2 || (labels.sizes.size() == 2 && labels.sizes[1] != 1 && labels.sizes[1] != 8)) {
+    fail<InputError>("{} holds an array of [{}], not one label for each image", labels.name,
+                     fmt::join(labels.sizes, ", "));
+  }
+  if (labels.sizes[0] != part.size()) {
+    fail<InputError>("{} has {} images, but {} has {} labels", pair.images.string(), part.size(), labels.name,
+                     labels.sizes[0]);
+  }
+  part.labels.numbers = labels_of(labels);
+  return part;
+}
+
 }  // namespace
 
-IdxArray::IdxArray(Bytes content, const std::string& path) : content_(std::move(content)) {
-  const uint8_t* start = content_.data();
-  if (content_.size < 4 || start[0] != 0 || start[1] != 0 || element_size(start[2]) == 0 || start[3] == 0) {
-    fail<InputError>("{} is not an IDX file: it is {}", path, describe_content(content_.text()));
+Parts read_idx_set(const Path& path, Reading& reading) {
+  const std::optional<IdxSet> set = find_idx_set(path);
+  if (reading.predicts && is_file(path)) {
+    if (!set && type_in(TextReader(path).peek()) == nullptr) return {};
+    return {read_pair(Split::train, {.images = path}, reading)};
   }
-  type_ = start[2];
-  const size_t header_size = 4 + 4 * size_t{start[3]};
-  if (content_.size < header_size) fail<InputError>("{} is cut short: it ends inside its header", path);
-
-  double promised = static_cast<double>(element_size(type_));  // a double cannot wrap around
-  for (int dimension = 0; dimension < start[3]; ++dimension) {
-    const int64_t size = big_endian<uint32_t>(start + 4, dimension);
-    if (size == 0 || size > std::numeric_limits<int32_t>::max()) {
-      fail<InputError>("{} holds nothing usable: its header gives a size of {}", path, size);
-    }
-    sizes_.push_back(size);
-    promised *= static_cast<double>(size);
+  Parts parts;
+  for (const auto& [split, pair] : set.value_or(IdxSet())) {
+    if (split != Split::validation || !reading.is_format_1())
+      parts.push_back(read_pair(split, pair, reading));
   }
-  const size_t held = content_.size - header_size;
-  if (promised != static_cast<double>(held)) {
-    fail<InputError>("{} is {}: its header promises {:.0f} bytes of data, and it has {}", path,
-                     promised > static_cast<double>(held) ? "cut short" : "too long", promised, held);
-  }
-  count_ = static_cast<int64_t>(held / element_size(type_));
-  elements_ = content_.data() + header_size;
-}
-
-double IdxArray::operator[](int64_t index) const {
-  switch (type_) {
-    case kU8:
-      return elements_[index];
-    case kI8:
-      return big_endian<int8_t>(elements_, index);
-    case kI16:
-      return big_endian<int16_t>(elements_, index);
-    case kI32:
-      return big_endian<int32_t>(elements_, index);
-    case kF32:
-      return big_endian<float>(elements_, index);
-    default:
-      return big_endian<double>(elements_, index);
-  }
-}
-
-std::shared_ptr<uint8_t> IdxArray::bytes() const {
-  return type_ == kU8 ? std::shared_ptr<uint8_t>(content_.memory, elements_) : nullptr;
+  return parts;
 }
 
 }  // namespace ringlet

@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <map>
 
-#include <ringlet/core/error.hpp>
-#include <ringlet/data/readers/lines.hpp>
+#include <ringlet/data/encoding.hpp>
+#include <ringlet/data/readers/split_files.hpp>
 
 namespace ringlet {
 namespace {
@@ -12,11 +12,12 @@ namespace {
 // As in "emnist-letters" + "-train" + "-images-idx3-ubyte.gz".
 struct IdxName {
   std::string prefix;
-  bool is_test, is_labels;
+  Split split;
+  bool is_labels;
 };
 
 std::optional<IdxName> parse_name(const std::string& file_name) {
-  const std::string name = lower_case(file_name);
+  const std::string name = case_folded(file_name);
   const size_t kind = std::min(name.rfind("images"), name.rfind("labels"));
   const bool says_idx = name.find("idx") != std::string::npos || name.find("ubyte") != std::string::npos;
   if (kind == std::string::npos || !says_idx) return {};
@@ -26,11 +27,15 @@ std::optional<IdxName> parse_name(const std::string& file_name) {
   const auto without_separator = [](const std::string& text) {
     return text.substr(0, text.find_last_not_of("-_. ") + 1);
   };
-  IdxName parsed{without_separator(name.substr(0, kind)), false, name[kind] == 'l'};
-  for (const std::string_view split : {"train", "t10k", "test"}) {
-    if (!parsed.prefix.ends_with(split)) continue;
-    parsed.is_test = split != "train";
-    parsed.prefix = without_separator(parsed.prefix.substr(0, parsed.prefix.size() - split.size()));
+  IdxName parsed{without_separator(name.substr(0, kind)), Split::train, name[kind] == 'l'};
+  for (const auto& [word, split] : split_words()) {
+    if (split == Split::unlabelled || !parsed.prefix.ends_with(word)) continue;
+    // Only the three usual words count in the middle of another, as in "mnisttrain".
+    const std::string before = parsed.prefix.substr(0, parsed.prefix.size() - word.size());
+    const bool stands_alone = before.empty() || without_separator(before) != before;
+    if (!stands_alone && word != "train" && word != "test" && word != "t10k") continue;
+    parsed.split = split;
+    parsed.prefix = without_separator(before);
     break;
   }
   return parsed;
@@ -42,7 +47,7 @@ std::map<std::string, IdxSet> sets_in(const Path& folder) {
   const auto add = [&](const Path& file) {
     const std::optional<IdxName> name = parse_name(file.filename());
     if (!name) return;
-    IdxPair& pair = name->is_test ? sets[name->prefix].test : sets[name->prefix].train;
+    IdxPair& pair = sets[name->prefix][name->split];
     Path& slot = name->is_labels ? pair.labels : pair.images;
     if (slot.empty()) slot = file;
   };
@@ -61,7 +66,7 @@ std::optional<IdxSet> only_set_under(const Path& root) {
   const auto search = [&](const Path& folder) {
     const auto sets = sets_in(folder);
     for (const auto& [prefix, set] : sets) {
-      const Path& file = set.train.images.empty() ? set.test.images : set.train.images;
+      const Path& file = set.begin()->second.images;
       found[!prefix.empty() ? folder / prefix : sets.size() > 1 ? file : folder] = set;
     }
   };
@@ -74,10 +79,9 @@ std::optional<IdxSet> only_set_under(const Path& root) {
   }
   if (found.empty()) return std::nullopt;
   if (found.size() == 1) return found.begin()->second;
-  std::string choices;
-  for (const auto& [path, set] : found) choices += "\n  " + path;
-  fail<InputError>("{} holds several IDX sets. Which one? Give one of these paths:{}", root.string(),
-                   choices);
+  std::vector<std::string> choices;
+  for (const auto& [path, set] : found) choices.push_back(path);
+  ask_which(root, "IDX sets", choices);
 }
 
 }  // namespace
@@ -88,19 +92,19 @@ std::optional<IdxSet> find_idx_set(const Path& path) {
   // It is either a file with an IDX name, or no file and perhaps a prefix.
   if (is_file(path) != name.has_value()) return std::nullopt;
   const auto sets = sets_in(folder_of(path));
-  const auto named = sets.find(name ? name->prefix : lower_case(path.filename().string()));
+  const auto named = sets.find(name ? name->prefix : case_folded(path.filename().string()));
   if (named == sets.end() || !path.has_filename()) return std::nullopt;
   IdxSet set = named->second;
   if (name) {
-    IdxPair& pair = name->is_test ? set.test : set.train;
+    IdxPair& pair = set[name->split];
     (name->is_labels ? pair.labels : pair.images) = path;
   }
   return set;
 }
 
 bool holds_plain_idx_set(const Path& folder) {
-  const IdxSet set = sets_in(folder)[""];
-  return set.train.whole() && set.test.whole();
+  IdxSet set = sets_in(folder)[""];
+  return set[Split::train].whole() && set[Split::test].whole();
 }
 
 }  // namespace ringlet

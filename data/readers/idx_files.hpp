@@ -1,9 +1,11 @@
-// Finds the four files of an IDX set, under any of the names and folders in which people keep them.
+// Finds the files of an IDX set, under any of the names and folders in which people keep them.
 #pragma once
 
+#include <map>
 #include <optional>
 
 #include <ringlet/data/readers/folders.hpp>
+#include <ringlet/data/readers/split_names.hpp>
 
 namespace ringlet {
 
@@ -14,9 +16,7 @@ struct IdxPair {
   bool whole() const { return !images.empty() && !labels.empty(); }
 };
 
-struct IdxSet {
-  IdxPair train, test;
-};
+using IdxSet = std::map<Split, IdxPair>;
 
 // `path` is a folder, one file of the set, or the start of their names, as in `gzip/emnist-letters`. A folder
 // with several sets is an InputError that lists them.

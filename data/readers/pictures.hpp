@@ -1,23 +1,9 @@
-// Picture files: JPEG, PNG, BMP and WebP. The content decides which, not the name.
+// A set of pictures, decoded once or whenever they are needed. A batch is the same either way.
 #pragma once
 
-#include <memory>
-#include <string>
-#include <vector>
-
-#include <ringlet/data/dataset.hpp>
-#include <ringlet/data/readers/folders.hpp>
+#include <ringlet/data/readers/readers.hpp>
 
 namespace ringlet {
-
-// By its name, or failing that by its first bytes. So a damaged picture is reported, not passed over.
-bool is_picture(const Path& file);
-// In `folder` and below, in the order of torchvision's ImageFolder.
-std::vector<std::string> pictures_under(const Path& folder);
-
-// Both throw an InputError that names the file and the cause.
-Image read_picture(const std::string& path);
-ImageSize read_picture_size(const std::string& path);
 
 struct Pictures {
   std::shared_ptr<const Images> images;
@@ -25,10 +11,10 @@ struct Pictures {
   // The one they share, else a square of the median shorter side, up to 224. RGB unless all are grey.
   ImageSize size;
   bool mixed_sizes = false;
-  std::vector<std::string> notices;
 };
 
-// Reads every header, and decodes the pictures at once if they fit the budget.
-Pictures open_pictures(std::vector<std::string> paths, const ReadOptions& options);
+// Reads every header, and decodes the pictures at once if they fit the budget. The first `training` of them
+// decide the scale of deep pictures, unless the rules have one.
+Pictures open_pictures(std::vector<Picture> files, size_t training, Reading& reading);
 
 }  // namespace ringlet

@@ -7,7 +7,7 @@ import struct
 
 import pytest
 from harness import idx_bytes, write_digits
-from picture_sets import refusal, trained, write_picture
+from picture_sets import predictions, refusal, trained, write_picture
 
 IMAGES, LABELS = "train-images-idx3-ubyte", "train-labels-idx1-ubyte"
 SIDE, COUNT = 10, 40
@@ -105,6 +105,17 @@ def test_what_is_not_data_is_described(digits, fault):
     assert all(part in message for part in fault.split(".*"))
 
 
+def test_predicting_needs_neither_labels_nor_an_idx_name(digits, tmp_path):
+    trained("--data", digits, out=tmp_path / "run")
+    (tmp_path / "unknown.gz").write_bytes(gzip.compress((digits / IMAGES).read_bytes()))
+    named, unnamed, all_splits = (
+        predictions("mnist_ddp", tmp_path / "run/model.safetensors", path)
+        for path in (digits / IMAGES, tmp_path / "unknown.gz", digits)
+    )
+    assert named == unnamed and [row["input"] for row in named] == [str(n + 1) for n in range(COUNT)]
+    assert all_splits[COUNT]["input"] == f"{digits}/t10k-images-idx3-ubyte:1"
+
+
 def test_missing_labels(digits):
     (digits / LABELS).unlink()
     assert "no file of labels" in refusal("--data", digits)
@@ -169,7 +180,7 @@ def cifar(tmp_path):
     folder = tmp_path / "cifar" / "cifar-10-batches-bin"
     folder.mkdir(parents=True)
     generator = random.Random(0)
-    halves = {"train": ["data_batch_1.bin", "data_batch_2.bin"], "t10k": ["test_batch.bin"]}
+    halves = {"train": [f"data_batch_{n}.bin" for n in range(1, 6)], "t10k": ["test_batch.bin"]}
     for half, names in halves.items():
         count = 10 * len(names)
         images = [generator.randbytes(3072) for _ in range(count)]

@@ -116,9 +116,9 @@ def test_the_content_decides_what_is_a_picture(pictures, expected):
 
 
 def test_a_set_without_a_test_half_is_split(tmp_path):
-    write_classes(tmp_path, ("car", "test", "train"), count=20, channels=1)
+    write_classes(tmp_path, ("car", "ship", "train"), count=20, channels=1)
     run = trained("--data", tmp_path)
-    assert (run.classes, run.samples, run.tested) == (["car", "test", "train"], 54, 6)
+    assert (run.classes, run.samples, run.tested) == (["car", "ship", "train"], 54, 6)
     assert run.preprocessing["channels"] == 1 and "6 of its 60 images are held out" in run.stdout
     assert trained("--data", tmp_path, "--val-fraction", 0).samples == 60
     write_picture(tmp_path / "car" / "colour.png", 0)

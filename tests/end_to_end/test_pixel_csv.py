@@ -54,6 +54,10 @@ FORMS = {
     "an index column": lambda rows: text([["", *HEADER], *([n, *row] for n, row in enumerate(rows))]),
     "columns reversed": lambda rows: text(row[::-1] for row in [HEADER, *rows]),
     "label last, no header": lambda rows: text([*row[1:], row[0]] for row in rows),
+    "words for labels": lambda rows: text([HEADER, *(["abcdefghij"[row[0]], *row[1:]] for row in rows)]),
+    "words last, no header": lambda rows: text([*row[1:], "abcdefghij"[row[0]]] for row in rows),
+    "one cell": lambda rows: text([row[0], text([row[1:]], " ", "")] for row in rows),
+    "a Python list": lambda rows: text([["image", "digit"], *([f'"{row[1:]}"', row[0]] for row in rows)]),
     "UTF-16": lambda rows: text([HEADER, *rows], "\t", "\r\n").encode("utf-16"),
     "UTF-32": lambda rows: text([HEADER, *rows]).encode("utf-32"),
     "gzip": lambda rows: gzip.compress(text(rows).encode()),
@@ -131,7 +135,8 @@ def test_what_is_no_pixel_table(tmp_path):
     for content, message in [
         ("", "it is empty"),
         ("<html><body>Sign in</body></html>", "HTML page"),
-        ("file,label\na.png,3\n", "text without rows of pixels"),
+        ("name,age\nAnn,3\n", "text without rows of pixels"),
+        ("file,label\na.png,3\n", "line 2: there is no picture 'a.png'"),
         (text([HEADER]), "a header but no rows"),
         (text([[1] * 30]), "30 pixels in a row do not make a square"),
     ]:
