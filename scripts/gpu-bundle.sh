@@ -7,7 +7,7 @@
 set -euo pipefail
 shopt -s nullglob
 
-readonly most_bytes=$((50 << 20))
+readonly most_bytes=$((40 << 20))
 fail() {
   echo "gpu-bundle.sh: $1" >&2
   exit "${2:-2}"
@@ -31,7 +31,7 @@ cmake --build "$build" --parallel "${CMAKE_BUILD_PARALLEL_LEVEL:-$(nproc)}" --ta
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 bundle=$scratch/gpu-bundle
-mkdir -p "$bundle"/{bin,lib,mnist,bench,gpu_check,include,objects,ringlet}
+mkdir -p "$bundle"/{bin,lib,mnist,bench,gpu_check}
 
 # Every Linux has the C and C++ runtimes. NVIDIA's libraries are opened at run time, so ldd never lists them.
 pack_libraries() {
@@ -39,38 +39,16 @@ pack_libraries() {
     xargs -r cp -uLt "$bundle/lib"
 }
 
-# The program's link command and the files that it names, for gpu-rebuild.sh.
-pack_link_command() {
-  local word name
-  for word in $(ninja -C "$build" -t commands -s "bin/$1" | sed -E 's/^: && [^ ]+//; s/ && .*//; s/ -o [^ ]+//'); do
-    case $word in
-      *libcudart_static.a) echo -lcudart_static ;;
-      -Wl,-rpath* | -Wl,--dependency-file*) ;;
-      -*) echo "$word" ;;
-      /*libpthread.* | /*libdl.* | /*librt.* | /*libm.*) echo "-l$(basename "${word%%.*}" | cut -c4-)" ;;
-      /*.a) cp -ut "$bundle/objects" "$word"; basename "$word" ;;
-      /*)
-        name=$(objdump -p "$word" | awk '$1 == "SONAME" { print $2 }')
-        cp -uL "$word" "$bundle/lib/$name"
-        echo "-l:$name"
-        ;;
-      *) (cd "$build" && cp -u --parents "$word" "$bundle/objects"); echo "$word" ;;
-    esac
-  done >"$bundle/objects/$1.link"
-}
-
 for program in "${programs[@]}"; do
   strip --strip-debug -o "$bundle/bin/$program" "$build/bin/$program"
   pack_libraries "$build/bin/$program"
-  pack_link_command "$program"
 done
+PYTHONPATH=$root/scripts python3 -B -m gpu_check.pack "$build" "$bundle" "${programs[@]}"
 [[ $device == cuda ]] || cp -r "$build/doubles" "$bundle"
 cp -L --no-preserve=mode "${digits[@]}" "$bundle/mnist"
 cp "$root"/bench/*.py "$bundle/bench"
 cp "$root"/scripts/gpu_check/*.py "$bundle/gpu_check"
 cp "$root"/scripts/gpu-{check,rebuild}.sh "$bundle"
-cp -r "$root"/{core,cuda} "$bundle/ringlet"
-cp -rL "$(echo '#include <fmt/core.h>' | c++ -xc++ -M - | grep -om1 '[^ ]*/fmt/' | head -1)" "$bundle/include"
 commit=$(git -C "$root" describe --always --dirty 2>/dev/null || echo unknown)
 echo "$("$build/bin/toy_ddp" --version), commit $commit, built with $(getconf GNU_LIBC_VERSION)" >"$bundle/VERSION"
 
@@ -78,5 +56,5 @@ echo "$("$build/bin/toy_ddp" --version), commit $commit, built with $(getconf GN
 archive=$build/gpu-bundle.tar.xz
 tar -C "$scratch" -c gpu-bundle | xz --threads=1 --lzma2=preset=2,dict=128MiB >"$archive"
 bytes=$(stat -c %s "$archive")
-((bytes <= most_bytes)) || fail "$archive has $((bytes >> 20)) MiB, over 50: build one architecture, as with CUDAARCHS=90" 1
+((bytes <= most_bytes)) || fail "$archive has $((bytes >> 20)) MiB, over 40: build one architecture, as with CUDAARCHS=90" 1
 echo "$archive: $((bytes >> 20)) MiB. On the GPU machine: tar xf gpu-bundle.tar.xz && gpu-bundle/gpu-check.sh"

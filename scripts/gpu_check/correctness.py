@@ -1,37 +1,64 @@
-"""The checks that need no quiet machine: tests, sanitizers and training."""
+"""Tests, sanitizers and training. NCCL comes last: it is the likeliest to hang, and to hold up the GPU."""
 
 import re
-from functools import partial
+from functools import cache, partial
 
 from workloads import ringlet_command
 
-from gpu_check.machine import PROGRAMS, Failed, Machine
-from gpu_check.report import Check, Result
+from gpu_check.machine import PROGRAMS, Failed, Machine, with_flags
+from gpu_check.report import Result
+from gpu_check.schedule import Check, Stage
 
 # Large enough for a wrong gradient to show in the next loss.
 TELLING_STEPS = {"cnn": ("sgd", 0.1), "resnet18": ("sgd", 0.001), "gpt2": ("adamw", 0.01)}
+# What compute-sanitizer says of the fault that is planted for it, and what the simulator says.
+OBJECTIONS = {"memcheck": "Invalid __global__ write|fill_kernel", "initcheck": "Uninitialized|unwritten"}
+NO_CACHE = {"RINGLET_NO_GPU_CACHE": "1"}
 
 
-def suite(machine: Machine, name: str, *flags: str, under: tuple[str, ...] = ()) -> Result:
-    output = machine.run(*under, PROGRAMS / f"{name}_{machine.device}_test", *flags, seconds=600)
-    passed = re.findall(r"assertions: *(\d+)", output)
-    if not passed or "there is no GPU" in output or int(passed[-1]) == 0:
-        raise Failed(f"nothing was tested\n{output}")
-    return Result("ok", f"{passed[-1]} assertions")
+def sanitizer(machine: Machine, tool: str) -> list[str]:
+    """What goes before a command. The simulator has checks of its own."""
+    if machine.simulated or not tool:
+        return []
+    padding = ["--padding", "256"] if tool == "memcheck" else []  # or an overrun may land in the next tensor
+    return ["compute-sanitizer", "--tool", tool, *padding, "--error-exitcode", "1", "--print-limit", "10"]
 
 
-def sanitized(machine: Machine, tool: str) -> Result:
-    sanitizer = ("compute-sanitizer", "--tool", tool, "--error-exitcode", "1", "--print-limit", "10")
-    return suite(machine, "ops", "--subcase=own*", under=sanitizer)
+def suite(name: str, machine: Machine, flags: tuple[str, ...] = (), tool: str = "") -> Result:
+    """Each test case is a process, since a fault on the GPU spoils all that follows it there."""
+    program = PROGRAMS / f"{name}_{machine.device}_test"
+    cases = machine.within(20).run(program, "--list-test-cases", "--no-colors").split("=" * 79)[1]
+    names = cases.strip().splitlines()
+    assertions, failures = 0, {}
+    for index, case in enumerate(names):
+        command = [*sanitizer(machine, tool), program, f"--first={index + 1}", f"--last={index + 1}", *flags]
+        try:
+            output = machine.sharing(len(names) - index).run(*command, **(NO_CACHE if tool else {}))
+            assertions += int(re.findall(r"assertions: *(\d+)", output)[-1])
+        except Failed as failure:
+            failures[case] = str(failure)
+    if failures:
+        causes = (f"{case} ({failure.splitlines()[0]})" for case, failure in failures.items())
+        summary = f"{len(failures)} of {len(names)} cases: {'; '.join(causes)}"
+        return Result("FAILED", summary, "\n\n".join(failures.values()))
+    if assertions == 0:
+        raise Failed("nothing was tested")
+    return Result("ok", f"{len(names)} cases, {assertions} assertions")
 
 
-def recipe_shapes(machine: Machine) -> Result:
-    command = [PROGRAMS / "kernel_bench", "--device", machine.device, "--check", "--rung", "chosen,vendor"]
-    output = machine.run(*command, "--shape", "small" if machine.simulated else "recipes", seconds=600)
-    return Result("ok", output.splitlines()[-1])
+def planted(tool: str, machine: Machine) -> Result:
+    """A sanitizer's silence means something only if it would have spoken."""
+    case = (PROGRAMS / f"backend_{machine.device}_test", "--no-skip", f"--test-case=planted for {tool}")
+    try:
+        output = machine.run(*sanitizer(machine, tool), *case, **NO_CACHE)
+    except Failed as failure:
+        if not re.search(OBJECTIONS[tool], failure.output):
+            raise
+        return Result("ok", "it was found")
+    raise Failed("it was not found", output)
 
 
-def accuracy(machine: Machine, flags: str, ranks: int, least: float, most: float) -> Result:
+def accuracy(flags: str, ranks: int, least: float, most: float, machine: Machine) -> Result:
     """The recipe on all of MNIST. The simulator gets only a start of it, and has to beat guessing."""
     if machine.simulated:
         flags, least, most = flags + " --max-steps 30", 30, 100
@@ -41,66 +68,82 @@ def accuracy(machine: Machine, flags: str, ranks: int, least: float, most: float
     return Result("ok" if least <= percent <= most else "FAILED", f"{percent:.2f}%, due {least}% to {most}%")
 
 
-def losses(machine: Machine, workload: str, flags: str, ranks: int, tolerance: float) -> Result:
+@cache
+def losses_on_cpu(workload: str) -> list[float]:
+    """Filled by the first check that needs them, so that NCCL's short time goes to NCCL."""
+    return []
+
+
+def losses(workload: str, flags: str, ranks: int, tolerance: float, machine: Machine) -> Result:
     """A few steps beside the CPU's, which the parity tests compare with PyTorch's."""
-    batch = 2 if workload == "gpt2" or machine.simulated else 32
-    command = ringlet_command(workload, PROGRAMS, machine.inputs, steps=3)
-    command = [word for word in command if word != "--no-sync-bn"]
+    batch = 2 if workload == "gpt2" else 4 if machine.simulated else 32
+    recipe = ringlet_command(workload, PROGRAMS, machine.inputs, steps=2 if machine.simulated else 3)
     optimizer, lr = TELLING_STEPS[workload]
-    command += ["--optimizer", optimizer, "--lr", lr, "--log-every", 1, "--threads", 2]
-    due = machine.train(command, "--device", "cpu", "--batch-size", batch).all("step", "loss")
+    recipe = [word for word in recipe if word != "--no-sync-bn"]
+    command = with_flags(recipe, "--optimizer", optimizer, "--lr", lr, "--log-every", 1)
+    due = losses_on_cpu(workload)
+    if not due:
+        on_cpu = ("--device", "cpu", "--threads", 2, "--batch-size", batch)
+        due[:] = machine.train(command, *on_cpu).all("step", "loss")
     ours = machine.train(command, *flags.split(), "--batch-size", batch // ranks, ranks=ranks)
     errors = [abs(got / wanted - 1) for got, wanted in zip(ours.all("step", "loss"), due, strict=True)]
     verdict = "ok" if all(error <= tolerance for error in errors) else "FAILED"
-    return Result(verdict, f"differ by {max(errors):.1e} of their size, at most {tolerance:.0e}")
+    notes = "\n".join(line for line in ours.output.splitlines() if "cuDNN refuses" in line)
+    return Result(verdict, f"differ by {max(errors):.1e} of their size, at most {tolerance:.0e}", notes)
 
 
-def replay(machine: Machine, kernels: str, ranks: int) -> Result:
+def replay(kernels: str, ranks: int, machine: Machine) -> Result:
     command = [PROGRAMS / "dropout_trainer", "--data", machine.inputs.digits(), "--kernels", kernels]
     command += ["--samples", 13, "--batch-size", 4 // ranks, "--epochs", 3, "--bucket-mb", 0]
-    replayed = machine.train(command, ranks=ranks)
     plain = machine.train(command, "--no-graph", ranks=ranks)
+    replayed = machine.train(command, ranks=ranks)
     passes = [
         int(re.findall(r"forward passes on the host: (\d+)", run.output)[0]) for run in (replayed, plain)
     ]
     if passes[0] >= passes[1]:
-        raise Failed(f"the steps were not replayed\n{replayed.output}")
+        raise Failed("the steps were not replayed", replayed.output)
     if len({(run.folder / "model.safetensors").read_bytes() for run in (replayed, plain)}) > 1:
         raise Failed(f"the weights differ\n{replayed.all('step', 'loss')}\n{plain.all('step', 'loss')}")
     return Result("ok", "the same weights as with --no-graph")
 
 
-def checks(machine: Machine) -> list[Check]:
-    """The longest come first, since several run at once."""
-    found = [
-        Check("tests: op table", partial(suite, machine, "ops")),
-        Check("tests: the recipes' shapes", partial(recipe_shapes, machine)),
-        Check("tests: every rung", partial(suite, machine, "kernels")),
-        Check("tests: Backend", partial(suite, machine, "backend")),
-    ]
-    if not machine.simulated:  # which has checks of its own
-        found.append(Check("tests: intrinsics", partial(suite, machine, "intrinsics")))
-        tools = ("memcheck", "racecheck", "synccheck")
-        found += [Check(f"sanitizer: {tool}", partial(sanitized, machine, tool)) for tool in tools]
+def losses_check(workload: str, flags: str, ranks: int, tolerance: float, seconds: float) -> Check:
+    name = f"losses beside the CPU's: {workload} {flags} --nproc {ranks}"
+    return Check(name, seconds, partial(losses, workload, flags, ranks, tolerance))
 
-    for name, flags, ranks, least, most in (
-        ("linear, 2 NCCL ranks", "", 2, 90.4, 91.5),
-        ("linear, 1 rank", "--batch-size 64 --lr 0.02", 1, 90.4, 91.5),
-        *([] if machine.simulated else [("cnn, 1 rank", "--model cnn --epochs 3", 1, 98.2, 100)]),
-    ):
-        found.append(Check(f"accuracy: {name}", partial(accuracy, machine, flags, ranks, least, most)))
-    for kernels, ranks in (("own", 1), ("own", 2), ("vendor", 1)):
-        found.append(Check(f"replay: {kernels}, --nproc {ranks}", partial(replay, machine, kernels, ranks)))
-    for workload, flags, ranks, tolerance in (
-        ("cnn", "--kernels own", 2, 1e-4),
-        ("cnn", "--kernels vendor", 1, 1e-4),
-        ("cnn", "--precision tf32", 1, 1e-3),
-        ("cnn", "--precision bf16", 1, 3e-3),
-        ("resnet18", "--kernels own", 2, 1e-3),
-        ("resnet18", "--kernels vendor", 1, 1e-3),
-        ("gpt2", "--kernels own", 2, 1e-5),
-    ):
-        if workload == "cnn" or not machine.simulated:
-            name = f"losses beside the CPU's: {workload} {flags} --nproc {ranks}"
-            found.append(Check(name, partial(losses, machine, workload, flags, ranks, tolerance)))
-    return found
+
+def stages(machine: Machine) -> list[Stage]:
+    own, vendor = ("--subcase-exclude=vendor*",), ("--subcase=vendor*",)
+    alone = [
+        Check("tests: op table, own kernels", 120, partial(suite, "ops", flags=own)),
+        Check("tests: op table, cuBLAS and cuDNN", 150, partial(suite, "ops", flags=vendor)),
+        Check("tests: every rung", 120, partial(suite, "kernels")),
+        Check("tests: Backend", 90, partial(suite, "backend")),
+        *(Check(f"sanitizer: a fault planted for {tool}", 30, partial(planted, tool)) for tool in OBJECTIONS),
+        Check("accuracy: linear, 1 rank", 40, partial(accuracy, "--batch-size 64 --lr 0.02", 1, 90.4, 91.5)),
+        *(Check(f"replay: {side}, --nproc 1", 30, partial(replay, side, 1)) for side in ("own", "vendor")),
+        losses_check("cnn", "--kernels own", 1, 1e-4, 30),
+        losses_check("cnn", "--kernels vendor", 1, 1e-4, 30),
+        losses_check("cnn", "--precision tf32", 1, 1e-3, 30),
+        losses_check("cnn", "--precision bf16", 1, 3e-3, 30),
+        losses_check("resnet18", "--kernels own", 1, 1e-3, 40),
+        losses_check("resnet18", "--kernels vendor", 1, 1e-3, 40),
+        losses_check("gpt2", "--kernels own", 1, 1e-5, 60),
+    ]
+    if not machine.simulated:
+        alone += [
+            Check("tests: intrinsics", 30, partial(suite, "intrinsics")),
+            Check("accuracy: cnn, 1 rank", 60, partial(accuracy, "--model cnn --epochs 3", 1, 98.2, 100)),
+            *(
+                Check(f"sanitizer: {tool}", 280, partial(suite, "ops", flags=own, tool=tool))
+                for tool in ("memcheck", "initcheck", "racecheck", "synccheck")
+            ),
+        ]
+    over_nccl = [
+        Check("replay: own, --nproc 2", 25, partial(replay, "own", 2)),
+        losses_check("cnn", "--kernels own", 2, 1e-4, 20),
+        losses_check("resnet18", "--kernels own", 2, 1e-3, 25),
+        losses_check("gpt2", "--kernels own", 2, 1e-5, 30),
+        Check("accuracy: linear, 2 NCCL ranks", 60, partial(accuracy, "", 2, 90.4, 91.5)),
+    ]
+    return [Stage(alone, together=True), Stage(over_nccl)]

@@ -16,32 +16,29 @@ class Result:
     details: str = ""
 
 
-@dataclass(frozen=True)
-class Check:
-    name: str
-    run: Callable[[], Result]
+REHEARSED = Result("rehearsed", "the simulator has no speed")
 
 
 class Report:
-    def __init__(self, path: Path, heading: str, checks: list[Check]) -> None:
+    def __init__(self, path: Path, heading: str, names: list[str]) -> None:
         self.path = path
         self.heading = heading
-        self.results = {check.name: (Result("not run", ""), 0.0) for check in checks}
+        self.results = {name: (Result("not run", ""), 0.0) for name in names}
         self.lock = threading.Lock()
         self.write()
 
-    def carry_out(self, check: Check) -> None:
+    def record(self, name: str, check: Callable[[], Result]) -> None:
         start = time.monotonic()
         try:
-            result = check.run()
+            result = check()
         except Failed as failure:
             summary, _, details = str(failure).partition("\n")
             result = Result("FAILED", summary, details)
         except Exception as error:  # output that could not be read must not cost the other checks
             result = Result("FAILED", repr(error))
         with self.lock:
-            self.results[check.name] = result, time.monotonic() - start
-            print(f"{result.verdict:9} {check.name}: {result.summary}", flush=True)
+            self.results[name] = result, time.monotonic() - start
+            print(f"{result.verdict:9} {name}: {result.summary}", flush=True)
             self.write()
 
     def has_failures(self) -> bool:

@@ -2,6 +2,7 @@
 #include <doctest/doctest.h>
 
 #include <map>
+#include <set>
 
 #include <ringlet/core/error.hpp>
 #include <tests/ops/check.hpp>
@@ -24,6 +25,7 @@ void check_rows(const Rows& rows, const Setup& setup) {
   static std::map<std::string, Expected> known;
   std::unique_ptr<Backend> device = setup.make_backend(setup.options);
   const BackendScope scope(*device);
+  std::set<std::string> names;
   for (const Row& row : rows) {
     if (row.is_large && row.is_product && !setup.runs_large_products) continue;
     if (!row.is_product && (setup.only_products || setup.options.precision != Precision::fp32)) continue;
@@ -32,6 +34,7 @@ void check_rows(const Rows& rows, const Setup& setup) {
       name += input.fill == Input::Fill::absent ? " none" : " " + input.shape.str();
     }
     INFO(name);  // also shown after a crash
+    CHECK_MESSAGE(names.insert(name).second, "two rows have one name, so the second would never run");
     const std::string failure = failure_of(known.try_emplace(name, row).first->second, setup);
     CHECK_MESSAGE(failure.empty(), failure);
   }
