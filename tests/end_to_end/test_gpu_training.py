@@ -18,7 +18,9 @@ def digits(tmp_path_factory):
 
 
 def losses(folder):
-    return [event["loss"] for event in events(folder, "step")]
+    found = [event["loss"] for event in events(folder, "step")]
+    assert found, "two empty lists would be equal"
+    return found
 
 
 def ranks(count):
@@ -95,6 +97,8 @@ def test_a_lower_precision_rounds_the_products(tmp_path, digits, precision, mant
     flags += ["--data", digits, "--batch-size", 4, "--no-eval"]
     for name in ("fp32", precision):
         run("mnist_ddp", *flags, "--precision", name, "--out", tmp_path / name)
-    rounded, exact = losses(tmp_path / precision), losses(tmp_path / "fp32")
+    run("mnist_ddp", *flags, "--lr", 1e-9, "--out", tmp_path / "still")
+    rounded, exact, still = (losses(tmp_path / name) for name in (precision, "fp32", "still"))
     assert rounded != exact
-    assert rounded == pytest.approx(exact, rel=2.0**-mantissa_bits)
+    # The rounding is a share of what training changes, which is far less than the loss.
+    assert math.dist(rounded, exact) <= 2.0**-mantissa_bits * math.dist(still, exact)
