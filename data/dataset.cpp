@@ -1,9 +1,7 @@
 #include <ringlet/data/dataset.hpp>
 
-#include <cmath>
-
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/random.hpp>
+#include <ringlet/data/held_out.hpp>
 #include <ringlet/data/readers/picture_folders.hpp>
 #include <ringlet/data/readers/readers.hpp>
 
@@ -82,32 +80,16 @@ Inputs read_inputs(const std::string& path, const ReadOptions& options) {
 DataSplits load_images(const std::string& path, const ReadOptions& options) {
   DataSplits data = read_splits(path, options);
   if (data.test.samples.empty()) data.test = data.validation;
-  if (data.test.samples.empty()) hold_out(data, options.held_out);
+  if (data.test.samples.empty()) hold_out(data, options.held_out, options.threads);
   return data;
 }
 
-void hold_out(DataSplits& data, double fraction) {
-  constexpr uint64_t kSplitSeed = 42;
+void hold_out(DataSplits& data, double fraction, int threads) {
   if (fraction <= 0) return;
-  const std::vector<Sample> all = std::move(data.train.samples);
-  std::vector<int64_t> wanted(data.classes.size());
-  for (const Sample& sample : all) ++wanted[sample.label];
-  // A class of two or more is on both sides.
-  for (int64_t& count : wanted) {
-    count = std::min(std::max<int64_t>(std::llround(fraction * static_cast<double>(count)), 1), count - 1);
-  }
-  std::vector<bool> held(all.size());
-  for (const int32_t index : Random({kSplitSeed}).permutation(std::ssize(all))) {
-    held[index] = wanted[all[index].label]-- > 0;
-  }
-
-  data.train.samples.clear();
-  data.test = data.train;
-  for (size_t index = 0; index < all.size(); ++index) {
-    (held[index] ? data.test : data.train).samples.push_back(all[index]);
-  }
-  data.notices.push_back(fmt::format("The data has no test set, so {} of its {} images are held out.",
-                                     data.test.size(), all.size()));
+  const int64_t all = data.train.size();
+  data.test = take(data.train, held_by_content(data.train, content_keys(data.train, threads), fraction));
+  data.notices.push_back(
+      fmt::format("The data has no test set, so {} of its {} images are held out.", data.test.size(), all));
 }
 
 }  // namespace ringlet

@@ -33,7 +33,6 @@ struct DataSplits {
   std::vector<std::string> classes;  // by label
   bool mixed_sizes = false;          // if so, `preprocessing` has a typical one
   KnownSet known = KnownSet::other;
-  bool is_cifar = false;
   std::string origin;  // where it was found
   // Of the training data, and of the validation set or else the test set. They are the same wherever those
   // lie.
@@ -75,7 +74,7 @@ struct Inputs {
 // Every image in one file or under a folder, in any format that `read_splits` takes.
 Inputs read_inputs(const std::string& path, const ReadOptions& options = {});
 
-// Moves `fraction` of each class to the test set. The choice depends on the data alone.
-void hold_out(DataSplits& data, double fraction);
+// Moves about `fraction` of the training set to the test set. An image's side follows from its pixels.
+void hold_out(DataSplits& data, double fraction, int threads = 1);
 
 }  // namespace ringlet

@@ -1,29 +1,60 @@
 #include <apps/classification/classification_task.hpp>
 
+#include <apps/classification/network.hpp>
+#include <apps/classification/pipeline.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/ops.hpp>
-#include <ringlet/train/weights.hpp>
 
 namespace ringlet {
+namespace {
 
-ClassificationTask::ClassificationTask(const ModelCard& card, Dataset train, Dataset test,
-                                       const ProcessGroup& group, const Options& options)
-    : options_(options),
+LoaderOptions training_batches(const ModelCard& card, const ClassifierSettings& settings,
+                               const Module& model) {
+  const SamplerOptions sampling = settings.train.sampling(model);
+  return {sampling.batch_size, sampling.grad_accum,   sampling.shuffle,
+          sampling.seed,       card.augmentation,     settings.workers.value_or(1),
+          sampling.last_step,  sampling.global_batch, settings.mixing};
+}
+
+TaskTraits traits_of(const ModelCard& card, const DataSplits& data, const ClassifierSettings& settings) {
+  const bool photographs = settings.pipeline == Pipeline::photographs;
+  return {.samples = data.train.size(),
+          .fingerprint = fmt::format("{} images ({}) at {}", data.train.size(), card.trained_on,
+                                     card.preprocessing.size.str()),
+          .validation_fingerprint =
+              fmt::format("{} images ({})", data.validation.size(), data.scored_fingerprint),
+          .has_test_set = !data.test.samples.empty(),
+          .metrics = {{"correct", photographs ? "top-1" : "accuracy", "acc/{}_top1", true},
+                      {"correct_top5", photographs ? "top-5" : "", "acc/{}_top5", true}},
+          .best_by = "correct",
+          .loss_epoch_tag = "loss/{}",
+          .augmentation = describe(card.augmentation, settings),
+          .repeats = true,
+          .loading_can_fail = dynamic_cast<const PackedImages*>(data.train.images.get()) == nullptr,
+          .metadata = card.to_metadata()};
+}
+
+}  // namespace
+
+ClassificationTask::ScoredSet::ScoredSet(const Dataset& data, const ProcessGroup& group,
+                                         const ClassifierSettings& settings)
+    : size(data.size()),
+      loader(data, group,
+             {.batch_size = settings.train.batch_size,
+              .shuffle = false,
+              .workers = size == 0 ? 0 : settings.workers.value_or(1)}) {}
+
+ClassificationTask::ClassificationTask(const ModelCard& card, const DataSplits& data,
+                                       const ProcessGroup& group, const ClassifierSettings& settings,
+                                       const SavedModel& saved, std::vector<int64_t> head_rows)
+    : settings_(settings),
+      saved_(saved),
+      head_rows_(std::move(head_rows)),
       model_(make_image_model(card.model, card.shape())),
-      traits_{.samples = train.size(),
-              .fingerprint = fmt::format("{} images ({}) at {}", train.size(), card.trained_on,
-                                         card.preprocessing.size.str()),
-              .metrics = {{"correct", options.shows_top5 ? "top-1" : "accuracy", "acc/{}_top1", true},
-                          {"correct_top5", options.shows_top5 ? "top-5" : "", "acc/{}_top5", true}},
-              .best_by = "correct",
-              .loss_epoch_tag = "loss/{}",
-              .repeats = true,
-              .loading_can_fail = dynamic_cast<const PackedImages*>(train.images.get()) == nullptr,
-              .metadata = card.to_metadata()},
-      test_size_(test.size()),
-      train_(std::move(train), group, options.loader),
-      test_(std::move(test), group,
-            {.batch_size = options.loader.batch_size, .shuffle = false, .workers = options.loader.workers}) {}
+      traits_(traits_of(card, data, settings)),
+      train_(data.train, group, training_batches(card, settings, *model_)),
+      validation_(data.validation, group, settings),
+      test_(data.test, group, settings) {}
 
 BatchPlace ClassificationTask::load_batch() {
   batch_ = train_.next();
@@ -33,17 +64,22 @@ BatchPlace ClassificationTask::load_batch() {
 
 Task::Outcome ClassificationTask::forward() {
   const Tensor logits = model()(batch_->inputs);
-  return {cross_entropy(logits, batch_->targets, batch_->global_count), count_hits(logits, batch_->targets)};
+  const auto smoothing = static_cast<float>(settings_.label_smoothing);
+  Tensor loss = cross_entropy(logits, batch_->targets, {}, smoothing);
+  if (const Tensor& weight = batch_->partner_weight; weight.defined()) {
+    loss = loss * (1 - weight) + cross_entropy(logits, batch_->partner_targets, {}, smoothing) * weight;
+  }
+  return {loss, count_hits(logits, batch_->targets)};
 }
 
-std::optional<Score> ClassificationTask::evaluate(const std::function<bool()>& interrupted) {
-  if (test_size_ == 0) return std::nullopt;
+std::optional<Score> ClassificationTask::score(ScoredSet& set, const Interruption& interrupted) {
+  if (set.size == 0) return std::nullopt;
   // Each batch's loss and hits stay on the device until all are there, and are then added up in doubles.
   constexpr int64_t kFigures = 3;
-  const Tensor figures = Tensor::zeros({test_size_ / options_.loader.batch_size + 1, kFigures});
+  const Tensor figures = Tensor::zeros({set.size / settings_.train.batch_size + 1, kFigures});
   Score score;
   int64_t filled = 0;
-  for (const Batch& batch : test_.epoch(0)) {
+  for (const Batch& batch : set.loader.epoch(0)) {
     if (interrupted()) break;
     const Tensor logits = model()(batch.inputs);
     figures.view(filled, {}).copy_from(cross_entropy(logits, batch.targets, 1));
@@ -52,22 +88,28 @@ std::optional<Score> ClassificationTask::evaluate(const std::function<bool()>& i
     score.total += batch.targets.count();
   }
   const std::vector<float> values = figures.values();
+  double &correct = score.sums["correct"], &correct_top5 = score.sums["correct_top5"];
   for (int64_t at = 0; at < filled; at += kFigures) {
-    score +=
-        {.loss_sum = values[at], .sums = {{"correct", values[at + 1]}, {"correct_top5", values[at + 2]}}};
+    score.loss_sum += values[at];
+    correct += values[at + 1];
+    correct_top5 += values[at + 2];
   }
   return score;
 }
 
-std::string ClassificationTask::describe(const Score& score, HeldOut /*set*/) const {
-  const std::string text = fmt::format("Test set: Accuracy: {}/{} ({:.2f}%)", score.sum("correct"),
-                                       score.total, 100 * score.mean("correct"));
-  if (!options_.shows_top5) return text;
-  return fmt::format("{}, top-5 {:.2f}%, loss {:.4f}", text, 100 * score.mean("correct_top5"), score.loss());
+std::string ClassificationTask::describe(const Score& score, HeldOut set) const {
+  const bool is_one_of_two = set == HeldOut::validation && traits_.has_test_set;
+  std::string line =
+      fmt::format("{} set: Accuracy: {:.0f}/{} ({:.2f}%)", is_one_of_two ? "Validation" : "Test",
+                  score.sum("correct"), score.total, 100 * score.mean("correct"));
+  if (settings_.pipeline == Pipeline::digits) return line;
+  return fmt::format("{}, top-5 {:.2f}%, loss {:.4f}", line, 100 * score.mean("correct_top5"), score.loss());
 }
 
-std::vector<std::string> ClassificationTask::load_initial_weights(const std::string& path) {
-  return load_weights(model(), read_tensor_file(path), {options_.may_replace_head ? model_.head : ""});
+// The file has been read already, to choose the model.
+std::vector<std::string> ClassificationTask::load_initial_weights(const std::string& /*path*/) {
+  const char* head = settings_.trains() ? image_model_kind(settings_.model).head : "";
+  return load_saved(model(), settings_.model, saved_, {head, head_rows_});
 }
 
 }  // namespace ringlet

@@ -1,7 +1,8 @@
 // Cross-entropy on labelled images.
 #pragma once
 
-#include <apps/classification/model_card.hpp>
+#include <apps/classification/classifier_settings.hpp>
+#include <apps/classification/saved_model.hpp>
 #include <ringlet/data/loader.hpp>
 #include <ringlet/train/task.hpp>
 
@@ -9,31 +10,41 @@ namespace ringlet {
 
 class ClassificationTask : public Task {
  public:
-  struct Options {
-    LoaderOptions loader;
-    bool shows_top5 = false;
-    bool may_replace_head = false;
-  };
+  // Makes the card's model. All sets must have the card's classes and preprocessing. `head_rows` is as in
+  // LoadOptions. `settings` and `saved` must outlive the task.
+  ClassificationTask(const ModelCard& card, const DataSplits& data, const ProcessGroup& group,
+                     const ClassifierSettings& settings, const SavedModel& saved,
+                     std::vector<int64_t> head_rows);
 
-  // Makes the card's model. Both sets must have the card's classes and preprocessing.
-  ClassificationTask(const ModelCard& card, Dataset train, Dataset test, const ProcessGroup& group,
-                     const Options& options);
-
-  Module& model() override { return *model_.module; }
+  Module& model() override { return *model_; }
   TaskTraits traits() const override { return traits_; }
   void seek(int64_t epoch, int64_t position) override { train_.seek(epoch, position); }
   BatchPlace load_batch() override;
   Outcome forward() override;
-  std::optional<Score> evaluate(const std::function<bool()>& interrupted) override;
+  std::optional<Score> evaluate(const Interruption& interrupted) override {
+    return score(validation_, interrupted);
+  }
+  std::optional<Score> test(const Interruption& interrupted) override { return score(test_, interrupted); }
   std::string describe(const Score& score, HeldOut set) const override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
 
  private:
-  Options options_;
-  ImageModel model_;
+  struct ScoredSet {
+    ScoredSet(const Dataset& data, const ProcessGroup& group, const ClassifierSettings& settings);
+
+    int64_t size;
+    Loader loader;
+  };
+
+  std::optional<Score> score(ScoredSet& set, const Interruption& interrupted);
+
+  const ClassifierSettings& settings_;
+  const SavedModel& saved_;
+  std::vector<int64_t> head_rows_;
+  std::unique_ptr<Module> model_;
   TaskTraits traits_;
-  int64_t test_size_;
-  Loader train_, test_;
+  Loader train_;
+  ScoredSet validation_, test_;
   const Batch* batch_ = nullptr;
 };
 

@@ -3,27 +3,42 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <apps/classification/program.hpp>
 #include <ringlet/data/dataset.hpp>
+#include <ringlet/data/mixing.hpp>
 
 namespace ringlet {
 
+// What is empty is left to the weights, the data or the recipe.
 struct ClassifierSettings {
+  Pipeline pipeline;
   TrainSettings train;
   std::string model;
+  std::string classes;
   bool sync_bn = false;
   bool no_sync_bn = false;
 
   std::string data, dataset;
   bool download = false;
   std::string mirror;
-  double held_out = ReadOptions().held_out;
-  std::optional<int> image_size;
-  bool augments = true;
+  std::optional<double> held_out;
   int64_t cache_mb = ReadOptions().cache_bytes >> 20;
   bool skip_unreadable = false;
   std::optional<int> workers;
+
+  std::optional<int> image_size;
+  std::vector<double> mean, deviation;
+  std::string interpolation;
+  std::optional<double> crop_fraction;
+  bool applies_exif = true;
+
+  bool augments = true;
+  bool flip = false;
+  bool no_flip = false;
+  Mixing mixing;
+  double label_smoothing = 0;
 
   std::string predict;
   int top = 1;
@@ -39,8 +54,8 @@ struct ClassifierSettings {
   void follow(const Recipe& recipe, const Flags& flags, int ranks);
 
   bool trains() const { return !train.eval_only && predict.empty(); }
-  // The file that the first weights come from, if any.
-  const std::string& weights() const { return train.resume_from.empty() ? train.init : train.resume_from; }
+  bool resumes() const { return train.earlier.has_value(); }
+  bool fine_tunes() const { return trains() && !resumes() && !train.init.empty(); }
 };
 
 }  // namespace ringlet

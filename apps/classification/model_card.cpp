@@ -1,66 +1,119 @@
 #include <apps/classification/model_card.hpp>
 
+#include <fmt/format.h>
+
 #include <algorithm>
-#include <cmath>
+#include <charconv>
 
-#include <nlohmann/json.hpp>
-
-#include <ringlet/core/error.hpp>
+#include <apps/classification/checked_json.hpp>
+#include <ringlet/core/printable.hpp>
 
 namespace ringlet {
 namespace {
 
-using Json = nlohmann::json;
-
-constexpr int kLongestSide = 1 << 14;
-constexpr int64_t kMostClasses = 1 << 20;
+constexpr int kKeyDigits = kContentKeyBits / 4;
 
 std::string text_of(const Json& value) { return value.dump(-1, ' ', false, Json::error_handler_t::replace); }
 
 // 0.485 and not 0.48500001430511475.
 Json short_numbers(const std::array<float, 3>& values) {
-  return Json::parse(fmt::format("[{}, {}, {}]", values[0], values[1], values[2]));
+  return Json::parse(fmt::format("[{}]", fmt::join(values, ",")));
 }
 
-bool is_usable(const ModelCard& card) {
-  const auto& [size, shorter_side, mean, deviation, interpolation] = card.preprocessing;
-  const auto is_side = [](int side) { return side >= 1 && side <= kLongestSide; };
-  return !card.classes.empty() && (size.channels == 1 || size.channels == 3) && is_side(size.height) &&
-         is_side(size.width) && (shorter_side == 0 || is_side(shorter_side)) &&
-         std::ranges::all_of(deviation, [](float value) { return std::isnormal(value); });
+// The keys are long, so they lie beside the JSON.
+std::string name_of_keys(size_t set) { return fmt::format("trained_keys.{}", set); }
+
+std::string text_of_keys(const std::vector<ContentKey>& keys) {
+  std::string text;
+  for (const ContentKey key : keys) fmt::format_to(std::back_inserter(text), "{:0{}x}", key, kKeyDigits);
+  return text;
 }
 
-std::optional<ModelCard> read_card(TensorFile& file) {
-  Metadata& metadata = file.metadata;
-  if (!metadata.contains("preprocessing") || !metadata.contains("classes")) return std::nullopt;
-  try {
-    const Json steps = Json::parse(metadata["preprocessing"]);
-    ModelCard card{.model = metadata["model"],
-                   .classes = Json::parse(metadata["classes"]),
-                   .preprocessing = {{steps.at("channels"), steps.at("height"), steps.at("width")},
-                                     steps.at("shorter_side"),
-                                     steps.at("mean"),
-                                     steps.at("std")},
-                   .trained_on = metadata["trained_on"]};
-    if (is_usable(card)) return card;
-    fail<InputError>("{}: its saved classes or preprocessing are out of range", file.path);
-  } catch (const Json::exception& error) {
-    fail<InputError>("{}: its saved classes or preprocessing are damaged ({})", file.path, error.what());
+std::vector<ContentKey> keys_of(const std::string& text) {
+  std::vector<ContentKey> keys(text.size() / kKeyDigits);
+  const char* next = text.data();
+  for (ContentKey& key : keys) next = std::from_chars(next, next + kKeyDigits, key, 16).ptr;
+  if (next != text.data() + text.size() || !std::ranges::is_sorted(keys)) {
+    fail<InputError>("the list of trained samples is damaged");
   }
+  return keys;
 }
 
-// A tensor's size, or 0. Its name may have any prefix; the shortest is that of the outermost layer.
-int64_t size_in(const TensorFile& file, std::initializer_list<std::string> names, size_t dimension) {
-  for (const std::string& name : names) {
-    const std::string* shortest = nullptr;
-    for (const auto& [key, tensor] : file.tensors) {
-      if (!("." + key).ends_with("." + name) || tensor.shape.size() <= dimension) continue;
-      if (shortest == nullptr || key.size() < shortest->size()) shortest = &key;
+Preprocessing preprocessing_of(const Json& steps) {
+  const std::string interpolation = steps.value("interpolation", "bilinear");
+  if (interpolation != "bilinear" && interpolation != "bicubic") {
+    fail<InputError>("interpolation is {}, not bilinear or bicubic", shown(interpolation));
+  }
+  const int channels = side_of(steps.at("channels"), "channels");
+  if (channels != 1 && channels != 3) fail<InputError>("channels is {}, not 1 or 3", channels);
+  return {{channels, side_of(steps.at("height"), "height"), side_of(steps.at("width"), "width")},
+          side_of(steps.at("shorter_side"), "shorter_side", 0),
+          mean_of(steps.at("mean"), "mean"),
+          deviation_of(steps.at("std"), "std"),
+          interpolation == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear};
+}
+
+class CardReader {
+ public:
+  CardReader(const Metadata& metadata, const std::string& path) : metadata_(metadata), path_(path) {}
+
+  ModelCard read() {
+    card_.model = text("model");
+    card_.trained_on = text("trained_on");
+    if (!card_.model.empty()) naming_errors(path_, [&] { image_model_kind(card_.model); });
+    field("classes", [&](const Json& names) {
+      names.get_to(card_.classes);
+      if (card_.classes.empty()) fail<InputError>("there are none");
+    });
+    field("preprocessing", [&](const Json& steps) { card_.preprocessing = preprocessing_of(steps); });
+    if (metadata_.contains("corrections")) {
+      field("corrections", [&](const Json& sentences) { sentences.get_to(card_.corrections); });
     }
-    if (shortest != nullptr) return file.tensors.at(*shortest).shape[dimension];
+    if (metadata_.contains("reading")) {
+      read_decisions();
+    } else {
+      assume_format_1();
+    }
+    return std::move(card_);
   }
-  return 0;
-}
+
+ private:
+  std::string text(const std::string& key) const { return metadata_.contains(key) ? metadata_.at(key) : ""; }
+
+  template <class Read>
+  void field(const char* key, const Read& read) const {
+    naming_errors(fmt::format("{}: its saved {}", path_, key), [&] { read(Json::parse(text(key))); });
+  }
+
+  void read_decisions() {
+    card_.reading = ReadingRules::from_json(text("reading"), path_);
+    field("split", [&](const Json& split) {
+      card_.split = {split.at("by_position").get<bool>(), number_of(split.at("fraction"), "fraction", 0, 1)};
+      for (const Json& set : split.at("trained")) {
+        card_.trained.push_back({keys_of(text(name_of_keys(card_.trained.size()))),
+                                 set.at("complete").get<bool>(),
+                                 number_of(set.at("held_out"), "held_out", 0, 1)});
+      }
+    });
+    field("augmentation", [&](const Json& steps) {
+      card_.augmentation = {steps.at("resized_crop").get<bool>(), side_of(steps.at("shift"), "shift", 0),
+                            steps.at("flip").get<bool>()};
+    });
+  }
+
+  void assume_format_1() {
+    card_.reading = ReadingRules::of_format_1(card_.corrections);
+    card_.split.by_position = true;
+    // This is image_ddp's rule. mnist_ddp never augmented.
+    if (text("ringlet.setting.no_augment") == "true") return;
+    const bool resizes = !card_.preprocessing.fits(card_.preprocessing.size);
+    card_.augmentation = {.resized_crop = resizes, .shift = resizes ? 0 : 4, .flip = true};
+  }
+
+  const Metadata& metadata_;
+  const std::string& path_;
+  ModelCard card_;
+};
 
 }  // namespace
 
@@ -70,30 +123,32 @@ ImageModelShape ModelCard::shape() const {
 }
 
 Metadata ModelCard::to_metadata() const {
-  const Json steps = {
-      {"channels", preprocessing.size.channels},   {"height", preprocessing.size.height},
-      {"width", preprocessing.size.width},         {"shorter_side", preprocessing.shorter_side},
-      {"mean", short_numbers(preprocessing.mean)}, {"std", short_numbers(preprocessing.deviation)}};
-  return {{"model", model},
-          {"classes", text_of(classes)},
-          {"preprocessing", text_of(steps)},
-          {"trained_on", trained_on},
-          {"corrections", text_of(corrections)}};
+  Json steps = {{"channels", preprocessing.size.channels},   {"height", preprocessing.size.height},
+                {"width", preprocessing.size.width},         {"shorter_side", preprocessing.shorter_side},
+                {"mean", short_numbers(preprocessing.mean)}, {"std", short_numbers(preprocessing.deviation)}};
+  if (preprocessing.interpolation == Interpolation::bicubic) steps["interpolation"] = "bicubic";
+  Metadata metadata = {{"model", model},
+                       {"classes", text_of(classes)},
+                       {"preprocessing", text_of(steps)},
+                       {"reading", reading.to_json()},
+                       {"corrections", text_of(corrections)},
+                       {"trained_on", trained_on}};
+  metadata["augmentation"] = text_of({{"resized_crop", augmentation.resized_crop},
+                                      {"shift", augmentation.shift},
+                                      {"flip", augmentation.flip}});
+  Json sets = Json::array();
+  for (const TrainedSet& set : trained) {
+    metadata[name_of_keys(sets.size())] = text_of_keys(set.keys);
+    sets.push_back({{"complete", set.complete}, {"held_out", set.held_out}});
+  }
+  metadata["split"] = text_of(
+      {{"by_position", split.by_position}, {"fraction", split.fraction.value_or(0)}, {"trained", sets}});
+  return metadata;
 }
 
-SavedModel inspect_weights(const std::string& path) {
-  TensorFile file = read_tensor_file(path);
-  if (const std::optional<ModelCard> card = read_card(file)) {
-    return {card, card->preprocessing.size.channels, card->classes};
-  }
-  SavedModel saved;
-  const int64_t channels = size_in(file, {"conv1.0.weight", "conv1.weight"}, 1);
-  if (channels == 1 || channels == 3) saved.channels = static_cast<int>(channels);
-  const int64_t outputs = size_in(file, {"classifier.0.weight", "fc2.weight", "fc.weight"}, 0);
-  for (int64_t output = 0; output < std::min(outputs, kMostClasses); ++output) {
-    saved.classes.push_back(std::to_string(output));
-  }
-  return saved;
+std::optional<ModelCard> read_card(const Metadata& metadata, const std::string& path) {
+  if (!metadata.contains("preprocessing") || !metadata.contains("classes")) return std::nullopt;
+  return CardReader(metadata, path).read();
 }
 
 }  // namespace ringlet

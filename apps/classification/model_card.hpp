@@ -1,35 +1,49 @@
-// What is saved with a classifier's weights, so that they can be used without the data.
+// What a run decided. It is saved with the weights, so that they can be resumed, scored and used alike.
 #pragma once
 
 #include <optional>
 #include <string>
 #include <vector>
 
-#include <ringlet/data/transform.hpp>
+#include <ringlet/data/held_out.hpp>
 #include <ringlet/io/tensor_file.hpp>
 #include <ringlet/layers/models/image_models.hpp>
 
 namespace ringlet {
 
+// How the validation set was cut from the training data.
+struct SplitRule {
+  bool by_position = false;        // as in format 1, and not by content
+  std::optional<double> fraction;  // format 1 did not save it
+};
+
+// The samples that one run trained on.
+struct TrainedSet {
+  std::vector<ContentKey> keys;  // sorted
+  bool complete = true;          // a large set lists only enough to be recognised
+  double held_out = 0;           // no unlisted sample has a place below this
+
+  bool operator==(const TrainedSet&) const = default;
+};
+
 struct ModelCard {
   std::string model;
   std::vector<std::string> classes;
   Preprocessing preprocessing;
-  std::string trained_on;                // the data's fingerprint
-  std::vector<std::string> corrections;  // that were made to the data
+  ReadingRules reading;
+  std::vector<std::string> corrections;  // what the reading changed, in words
 
+  std::string trained_on;  // the data's fingerprint
+  SplitRule split;
+  std::vector<TrainedSet> trained;  // by this run, and by those whose weights it started from
+  Augmentation augmentation;
+
+  bool is_format_1() const { return trained.empty(); }
   ImageModelShape shape() const;
   Metadata to_metadata() const;
 };
 
-// What a file of weights tells of its model. One from elsewhere has no card, but its shapes say something.
-struct SavedModel {
-  std::optional<ModelCard> card;
-  int channels = 0;  // of the input; 0 if unknown
-  // The card's, or "0", "1", ... for each output of the head; empty if there is no head to be found.
-  std::vector<std::string> classes;
-};
-
-SavedModel inspect_weights(const std::string& path);
+// Weights from elsewhere have none. One of format 1 gets the rules of that time. `path` is for the errors.
+std::optional<ModelCard> read_card(const Metadata& metadata, const std::string& path);
 
 }  // namespace ringlet

@@ -1,14 +1,14 @@
 #include <apps/classification/pipeline.hpp>
 
+#include <fmt/format.h>
+
 #include <algorithm>
 #include <cctype>
-#include <map>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/data/encoding.hpp>
 #include <ringlet/data/mnist.hpp>
 #include <ringlet/data/readers/folders.hpp>
-#include <ringlet/io/json_text.hpp>
 
 namespace ringlet {
 namespace {
@@ -16,6 +16,7 @@ namespace {
 // Photographs of one size, up to this side, are used at that size. Others are cropped and resized.
 constexpr int kLargestOwnSide = 128;
 constexpr int kImageNetSide = 224, kImageNetShorterSide = 256;
+constexpr int kShift = 4;
 
 // "Tiny_ImageNet-200" as "tinyimagenet200".
 std::string letters_of(const std::string& name) {
@@ -40,7 +41,7 @@ std::optional<Path> folder_for(const std::string& dataset, const Path& root) {
 std::string locate_photographs(const ClassifierSettings& settings) {
   if (settings.dataset.empty()) {
     if (!settings.data.empty()) return settings.data;
-    fail<InputError>("give --data: Tiny-ImageNet, CIFAR-10's binary files, or a folder of class folders");
+    fail<InputError>("give --data, such as a folder of class folders, Tiny-ImageNet or CIFAR-10");
   }
   if (!settings.data.empty()) return folder_for(settings.dataset, settings.data).value_or(settings.data);
   for (const char* root : {"datasets", "data", "."}) {
@@ -50,85 +51,164 @@ std::string locate_photographs(const ClassifierSettings& settings) {
                    settings.dataset);
 }
 
+DataSplits read_digits(const ClassifierSettings& settings, const ReadOptions& options) {
+  if (!settings.data.empty()) return read_splits(settings.data, options);
+  const bool is_plain_run = settings.trains() && settings.train.init.empty();
+  return is_plain_run ? read_mnist_or_stand_in(options) : read_splits(mnist_folder(), options);
+}
+
+bool is_resized(const Look& look, const ImageSize& input) {
+  const auto [channels, height, width] = look.size;
+  return look.mixed_sizes || height != input.height || width != input.width ||
+         std::max(height, width) > kLargestOwnSide;
+}
+
+Preprocessing recipe_for(const Look& look, const ClassifierSettings& settings, int channels) {
+  Preprocessing chosen{
+      .size = {channels > 0 ? channels : look.size.channels, look.size.height, look.size.width}};
+  ImageSize& size = chosen.size;
+  if (settings.image_size) size.height = size.width = *settings.image_size;
+  if (settings.pipeline == Pipeline::digits) return chosen;
+
+  if (is_resized(look, size)) {
+    // Only a model that is trained on them can follow the typical size of mixed pictures.
+    const bool follows = settings.trains() || !look.mixed_sizes;
+    const int usual = follows ? std::min({size.height, size.width, kImageNetSide}) : kImageNetSide;
+    size.height = size.width = settings.image_size.value_or(usual);
+    chosen.shorter_side = size.height * kImageNetShorterSide / kImageNetSide;
+  } else if (size.height == size.width) {
+    chosen.shorter_side = size.height;
+  }
+  // The means and deviations are those of ImageNet in grey, of CIFAR-10, and of ImageNet.
+  if (size.channels == 1) return {size, chosen.shorter_side, {0.449F, 0, 0}, {0.226F, 1, 1}};
+  if (look.known == KnownSet::cifar_10) {
+    return {size, chosen.shorter_side, {0.4914F, 0.4822F, 0.4465F}, {0.2023F, 0.1994F, 0.2010F}};
+  }
+  return {size, chosen.shorter_side, {0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
+}
+
+int shorter_of(const ImageSize& size) { return std::min(size.height, size.width); }
+
+// As timm rounds it.
+int side_before_crop(const ImageSize& size, double crop_fraction) {
+  return static_cast<int>(shorter_of(size) / crop_fraction);
+}
+
+Preprocessing saved_for(const Look& look, const ClassifierSettings& settings, const SavedModel& saved,
+                        const Preprocessing& before) {
+  Preprocessing chosen = before;
+  if (saved.channels > 0) chosen.size.channels = saved.channels;
+  // Fine-tuning takes the data's size, if the weights serve any.
+  if (settings.fine_tunes() && image_model_kind(settings.model).flat == nullptr) {
+    const Preprocessing own = recipe_for(look, settings, chosen.size.channels);
+    chosen.size = own.size;
+    if (!is_resized(look, own.size)) {
+      chosen.shorter_side = own.shorter_side;
+      return chosen;
+    }
+  } else if (settings.image_size) {
+    chosen.size.height = chosen.size.width = *settings.image_size;
+  }
+  chosen.shorter_side = saved.crop_fraction
+                            ? side_before_crop(chosen.size, *saved.crop_fraction)
+                            : before.shorter_side * shorter_of(chosen.size) / shorter_of(before.size);
+  return chosen;
+}
+
+void set_channels(std::array<float, 3>& values, const std::vector<double>& given, const char* flag,
+                  int channels) {
+  if (given.empty()) return;
+  if (channels == 1 && std::ranges::count(given, given[0]) != std::ssize(given)) {
+    fail<InputError>("{} has three numbers, but the model's input is grey: give one", flag);
+  }
+  for (size_t channel = 0; channel < values.size(); ++channel)
+    values[channel] = static_cast<float>(given[channel % given.size()]);
+}
+
 }  // namespace
 
-DataSplits read_data(World& world, Pipeline pipeline, const ClassifierSettings& settings) {
+ReadOptions read_options(const ClassifierSettings& settings, const SavedModel& saved) {
+  ReadOptions options{.cache_bytes = settings.cache_mb << 20,
+                      .skip_unreadable = settings.skip_unreadable,
+                      .threads = std::max(settings.workers.value_or(1), 1)};
+  if (saved.card && (settings.resumes() || !settings.trains())) options.rules = saved.card->reading;
+  options.rules.format_1_samples = options.rules.format_1_samples && settings.resumes();
+  options.rules.applies_exif = options.rules.applies_exif && settings.applies_exif;
+  return options;
+}
+
+DataSplits read_data(World& world, const ClassifierSettings& settings, const SavedModel& saved) {
   if (settings.download && world.local_rank() == 0) {
     world.take_time([&] { download_mnist(settings.data, settings.mirror); });
   }
   // Hosts may differ in --download, so every rank comes here.
   world.group().barrier();
 
-  const ReadOptions options{.held_out = 0,
-                            .cache_bytes = settings.cache_mb << 20,
-                            .skip_unreadable = settings.skip_unreadable,
-                            .threads = std::max(world.threads(), settings.workers.value_or(0))};
+  ReadOptions options = read_options(settings, saved);
+  options.threads = std::max(options.threads, world.threads());
   DataSplits data;
   world.take_time([&] {
-    data = pipeline == Pipeline::digits ? load_mnist(settings.data, options)
-                                        : load_images(locate_photographs(settings), options);
+    data = settings.pipeline == Pipeline::digits ? read_digits(settings, options)
+                                                 : read_splits(locate_photographs(settings), options);
   });
-  data.is_cifar = data.known == KnownSet::cifar_10 || letters_of(settings.dataset) == "cifar10";
+  const std::string name = letters_of(settings.dataset);
+  if (name == "cifar10") data.known = KnownSet::cifar_10;
+  if (name == "cifar100") data.known = KnownSet::cifar_100;
+  if (name.starts_with("tinyimagenet")) data.known = KnownSet::tiny_imagenet;
   return data;
 }
 
-Preprocessing choose_preprocessing(Pipeline pipeline, const DataSplits& data, std::optional<int> image_size,
+Preprocessing choose_preprocessing(const Look& look, const ClassifierSettings& settings,
                                    const SavedModel& saved) {
-  const ImageSize own = data.train.preprocessing.size;
-  Preprocessing chosen{.size = own};
-  ImageSize& size = chosen.size;
-  if (image_size) size.height = size.width = *image_size;
-  const bool is_resized = data.mixed_sizes || size != own;
-  if (saved.channels > 0) size.channels = saved.channels;
-  if (pipeline == Pipeline::digits) return chosen;
-
-  if (is_resized || std::max(own.height, own.width) > kLargestOwnSide) {
-    size.height = size.width = image_size.value_or(std::min({own.height, own.width, kImageNetSide}));
-    chosen.shorter_side = size.height * kImageNetShorterSide / kImageNetSide;
-  } else if (own.height == own.width) {
-    chosen.shorter_side = own.height;
+  Preprocessing chosen = saved.preprocessing ? saved_for(look, settings, saved, *saved.preprocessing)
+                                             : recipe_for(look, settings, saved.channels);
+  set_channels(chosen.mean, settings.mean, "--mean", chosen.size.channels);
+  set_channels(chosen.deviation, settings.deviation, "--std", chosen.size.channels);
+  if (settings.crop_fraction) chosen.shorter_side = side_before_crop(chosen.size, *settings.crop_fraction);
+  if (!settings.interpolation.empty()) {
+    chosen.interpolation =
+        settings.interpolation == "bicubic" ? Interpolation::bicubic : Interpolation::bilinear;
   }
-  // The means and deviations are those of ImageNet in grey, of CIFAR-10, and of ImageNet.
-  if (size.channels == 1) return {size, chosen.shorter_side, {0.449F, 0, 0}, {0.226F, 1, 1}};
-  if (data.is_cifar) {
-    return {size, chosen.shorter_side, {0.4914F, 0.4822F, 0.4465F}, {0.2023F, 0.1994F, 0.2010F}};
-  }
-  return {size, chosen.shorter_side, {0.485F, 0.456F, 0.406F}, {0.229F, 0.224F, 0.225F}};
+  return chosen;
 }
 
-Preprocessing at_size(Preprocessing saved, std::optional<int> image_size) {
-  if (!image_size) return saved;
-  saved.shorter_side = saved.shorter_side * *image_size / saved.size.height;
-  saved.size.height = saved.size.width = *image_size;
-  return saved;
+Augmentation choose_augmentation(const Look& look, const ImageSize& input, const ClassifierSettings& settings,
+                                 const SavedModel& saved) {
+  const bool photographs = settings.pipeline == Pipeline::photographs;
+  Augmentation chosen;
+  if (settings.resumes() && saved.card) {
+    if (photographs || !saved.card->is_format_1()) chosen = saved.card->augmentation;
+  } else if (photographs) {
+    const bool resized = is_resized(look, input);
+    // A class may be another's mirror image, unless the set is known.
+    chosen = {.resized_crop = resized, .shift = resized ? 0 : kShift, .flip = look.known != KnownSet::other};
+  }
+  if (!settings.augments) chosen = {};
+  chosen.flip = (chosen.flip || settings.flip) && !settings.no_flip;
+  return chosen;
 }
 
-Augmentation choose_augmentation(const Preprocessing& preprocessing) {
-  if (preprocessing.fits(preprocessing.size)) return {.shift = 4, .flip = true};
-  return {.resized_crop = true, .flip = true};
+std::string describe(const Preprocessing& preprocessing, const SavedModel& saved) {
+  const auto& [size, shorter_side, mean, deviation, interpolation] = preprocessing;
+  return fmt::format(
+      "Preprocessing{}: {} {}, {}; mean {}, std {}",
+      saved.preprocessing ? " after " + saved.preprocessing_source : "",
+      shorter_side == 0 ? "stretch to" : fmt::format("shorter side to {}, centre", shorter_side), size.str(),
+      interpolation == Interpolation::bicubic ? "bicubic" : "bilinear",
+      fmt::join(std::span(mean).first(size.channels), ","),
+      fmt::join(std::span(deviation).first(size.channels), ","));
 }
 
-void adopt_classes(DataSplits& data, const SavedModel& saved, const std::string& weights) {
-  // Weights from elsewhere name no classes: with as many as the data has, they are taken to be in its order.
-  if (saved.classes.empty() || (!saved.card && saved.classes.size() == data.classes.size())) return;
-  // Saving replaced whatever is not UTF-8 in a name, so both sides are compared as JSON.
-  std::map<std::string, int32_t> label_of;
-  for (size_t label = 0; label < saved.classes.size(); ++label) {
-    label_of.emplace(json_string(saved.classes[label]), label);
-  }
-  std::vector<int32_t> labels;
-  for (const std::string& name : data.classes) {
-    const auto found = label_of.find(json_string(name));
-    labels.push_back(found == label_of.end() ? -1 : found->second);
-  }
-  for (Sample& sample : data.test.samples) {
-    if (labels[sample.label] < 0) {
-      fail<InputError>("{} has {} classes, and the data's class '{}' (one of {}) is not among them", weights,
-                       saved.classes.size(), data.classes[sample.label], data.classes.size());
-    }
-    sample.label = labels[sample.label];
-  }
-  data.classes = saved.classes;
+std::string describe(const Augmentation& augmentation, const ClassifierSettings& settings) {
+  std::vector<std::string> parts;
+  if (augmentation.resized_crop) parts.emplace_back("random resized crop");
+  if (augmentation.shift > 0) parts.push_back(fmt::format("pad {} and random crop", augmentation.shift));
+  if (augmentation.flip) parts.emplace_back("flip");
+  if (settings.mixing.mixup > 0) parts.push_back(fmt::format("mixup {}", settings.mixing.mixup));
+  if (settings.mixing.cutmix > 0) parts.push_back(fmt::format("cutmix {}", settings.mixing.cutmix));
+  if (settings.label_smoothing > 0)
+    parts.push_back(fmt::format("label smoothing {}", settings.label_smoothing));
+  return parts.empty() ? "none" : fmt::format("{}", fmt::join(parts, ", "));
 }
 
 }  // namespace ringlet

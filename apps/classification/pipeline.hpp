@@ -1,26 +1,33 @@
-// From the flags and the data to what the model is fed.
+// From the flags, the weights and the data to what the model is fed.
 #pragma once
 
 #include <apps/classification/classifier_settings.hpp>
-#include <apps/classification/model_card.hpp>
-#include <ringlet/data/dataset.hpp>
+#include <apps/classification/saved_model.hpp>
 #include <ringlet/launch/world.hpp>
 
 namespace ringlet {
 
+// With the weights' own reading rules, unless they are fine-tuned.
+ReadOptions read_options(const ClassifierSettings& settings, const SavedModel& saved);
+
 // Collective. Downloads the data if asked to, and reads it. Nothing is held out yet.
-DataSplits read_data(World& world, Pipeline pipeline, const ClassifierSettings& settings);
+DataSplits read_data(World& world, const ClassifierSettings& settings, const SavedModel& saved);
 
-// The recipe's preprocessing for images of `data`'s kind.
-Preprocessing choose_preprocessing(Pipeline pipeline, const DataSplits& data, std::optional<int> image_size,
+// What the recipes ask of a set's images.
+struct Look {
+  ImageSize size;  // a typical one, if they are mixed
+  bool mixed_sizes = false;
+  KnownSet known = KnownSet::other;
+};
+
+// The flags win over the weights, and those over the recipe.
+Preprocessing choose_preprocessing(const Look& look, const ClassifierSettings& settings,
                                    const SavedModel& saved);
-// What was saved with the weights, at another size if one is given.
-Preprocessing at_size(Preprocessing saved, std::optional<int> image_size);
+Augmentation choose_augmentation(const Look& look, const ImageSize& input, const ClassifierSettings& settings,
+                                 const SavedModel& saved);
 
-// For photographs.
-Augmentation choose_augmentation(const Preprocessing& preprocessing);
-
-// For --eval: numbers `data`'s classes as the weights do.
-void adopt_classes(DataSplits& data, const SavedModel& saved, const std::string& weights);
+// Lines for the user.
+std::string describe(const Preprocessing& preprocessing, const SavedModel& saved);
+std::string describe(const Augmentation& augmentation, const ClassifierSettings& settings);
 
 }  // namespace ringlet

@@ -1,13 +1,13 @@
-// --predict: classifies a picture, a folder of pictures or a pixel CSV, and prints a CSV table.
+// --predict: classifies images in any format, and prints a CSV table.
 #pragma once
 
 #include <apps/classification/classifier_settings.hpp>
-#include <apps/classification/model_card.hpp>
+#include <apps/classification/saved_model.hpp>
 #include <ringlet/launch/world.hpp>
 
 namespace ringlet {
 
 // Collective. Rank 0 does the work.
-void predict(World& world, Pipeline pipeline, const ClassifierSettings& settings, const SavedModel& saved);
+void predict(World& world, const ClassifierSettings& settings, const SavedModel& saved);
 
 }  // namespace ringlet

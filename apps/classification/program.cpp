@@ -1,10 +1,15 @@
 #include <apps/classification/program.hpp>
 
+#include <fmt/format.h>
+
 #include <algorithm>
 
+#include <apps/classification/classes.hpp>
 #include <apps/classification/classification_task.hpp>
+#include <apps/classification/network.hpp>
 #include <apps/classification/pipeline.hpp>
 #include <apps/classification/predict.hpp>
+#include <apps/classification/split.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/train/launch.hpp>
@@ -14,41 +19,52 @@
 namespace ringlet {
 namespace {
 
-// Saved weights name their model. It may be one of the other program's, and then takes the first recipe.
-const Recipe& choose_recipe(const ClassifierProgram& program, const SavedModel& saved, const Flags& flags,
-                            std::string& model) {
-  if (saved.card && !flags.given("--model")) model = saved.card->model;
-  const auto recipe = std::ranges::find(program.recipes, model, &Recipe::model);
+SavedModel find_saved(const ClassifierSettings& settings) {
+  const TrainSettings& train = settings.train;
+  if (train.earlier) return inspect_checkpoint(train.earlier->metadata, train.earlier->checkpoint);
+  return train.init.empty() ? SavedModel() : inspect_weights(train.init, settings.model);
+}
+
+const Recipe& choose_recipe(const ClassifierProgram& program, const ClassifierSettings& settings,
+                            const Flags& flags) {
+  // Each of these was chosen with the model's own recipe in mind.
+  const bool asks_for_usual = !flags.given_among({"--optimizer", "--lr", "--momentum", "--nesterov"}).empty();
+  if (program.fine_tuning && settings.fine_tunes() && !asks_for_usual) return *program.fine_tuning;
+  // The weights' model may be one of the other program's.
+  const auto recipe = std::ranges::find(program.recipes, settings.model, &Recipe::model);
   return recipe == program.recipes.end() ? program.recipes.front() : *recipe;
 }
 
-void split_data(DataSplits& data, const ClassifierSettings& settings, const SavedModel& saved) {
-  if (settings.trains() && data.train.samples.empty()) {
-    fail<InputError>("{} has no training images", data.origin);
-  }
-  if (settings.trains() && data.classes.size() < 2) {
-    fail<InputError>("{} has only the class '{}'; a classifier needs two or more", data.origin,
-                     data.classes[0]);
-  }
-  if (data.test.samples.empty()) {
-    // Weights that never saw this data are evaluated on all of it.
-    const bool is_new = !settings.trains() && (!saved.card || saved.card->trained_on != data.fingerprint);
-    if (!is_new) hold_out(data, settings.held_out);
-    if (!settings.trains() && data.test.samples.empty()) data.test = data.train;
-  }
-  if (settings.trains()) return;
-  data.train.samples.clear();
-  adopt_classes(data, saved, settings.weights());
+// In fine-tuning, the saved row for each of the data's classes. In --eval the data takes the weights'
+// classes.
+std::vector<int64_t> match_head(DataSplits& data, const ClassifierSettings& settings,
+                                const SavedModel& saved) {
+  if (settings.resumes() || settings.train.init.empty()) return {};
+  const std::vector<std::string> classes = classes_of_head(saved, settings, data.classes, data.notices);
+  if (!settings.trains()) adopt_classes(data, classes, saved.file.path);
+  if (classes.empty() || classes == data.classes) return {};
+  std::vector<int64_t> rows = rows_of(data.classes, classes);
+  const auto fresh = std::ranges::count(rows, -1);
+  if (fresh == std::ssize(rows) && rows.size() != classes.size()) return {};  // plainly another head
+  data.notices.push_back(
+      fmt::format("{} knows {} of the data's {} classes by name. They keep their rows of the head, and {} "
+                  "get fresh ones.",
+                  saved.file.path, std::ssize(rows) - fresh, rows.size(), fresh));
+  return rows;
 }
 
-void introduce(const DataSplits& data, const ModelCard& card, Module& model) {
+void introduce(const DataSplits& data, const ModelCard& card, const SavedModel& saved, Module& model) {
   Console console;
-  console.line(fmt::format("Data: {}: {} training and {} test images, {} classes, input {}", data.origin,
-                           data.train.size(), data.test.size(), data.classes.size(),
-                           card.preprocessing.size.str()));
+  const std::string scored =
+      data.test.samples.empty()
+          ? fmt::format(" and {}", data.validation.size())
+          : fmt::format(", {} validation and {}", data.validation.size(), data.test.size());
+  console.line(fmt::format("Data: {}: {} training{} test images, {} classes, input {}", data.origin,
+                           data.train.size(), scored, data.classes.size(), card.preprocessing.size.str()));
   for (const auto* lines : {&data.corrections, &data.notices}) {
     for (const std::string& line : *lines) console.line(line);
   }
+  console.line(describe(card.preprocessing, saved));
   int64_t parameters = 0;
   for (const NamedTensor& named : model.named_parameters()) parameters += named.tensor.count();
   console.line(fmt::format("=> Model Parameter: {:.3f} M, FLOPs: {:.3f}M",
@@ -56,37 +72,56 @@ void introduce(const DataSplits& data, const ModelCard& card, Module& model) {
                            static_cast<double>(count_operations(model, card.shape())) / 1e6));
 }
 
+// Released scripts pass their training flags to --eval too, so these are no errors.
+void note_unused(const ClassifierSettings& settings, const Flags& flags, const Module& model,
+                 std::vector<std::string>& notices) {
+  const Flags::Words for_training = flags.given_among({"Augmentation", "--sync-bn", "--no-sync-bn"});
+  if (!settings.trains() && !for_training.empty()) {
+    notices.push_back(fmt::format("--eval has no use for {}.", fmt::join(for_training, ", ")));
+  } else if (flags.given_now("--sync-bn") && !model.uses_batch_statistics()) {
+    notices.push_back(fmt::format("The model {} has no BatchNorm, so --sync-bn has no use.", settings.model));
+  }
+}
+
+void train_or_evaluate(World& world, const ClassifierSettings& settings, const SavedModel& saved,
+                       const Flags& flags) {
+  DataSplits data = read_data(world, settings, saved);
+  const Look look{data.train.preprocessing.size, data.mixed_sizes, data.known};
+  ModelCard card{.model = settings.model,
+                 .preprocessing = choose_preprocessing(look, settings, saved),
+                 .reading = data.rules,
+                 .corrections = data.corrections,
+                 .trained_on = data.fingerprint};
+  card.augmentation = choose_augmentation(look, card.preprocessing.size, settings, saved);
+  split_data(world, data, settings, saved, card);
+  if (!settings.trains()) data.train.samples.clear();
+  std::vector<int64_t> head_rows = match_head(data, settings, saved);
+  card.classes = data.classes;
+  for (Dataset* set : {&data.train, &data.validation, &data.test}) set->preprocessing = card.preprocessing;
+
+  const int64_t most_samples = settings.trains() ? data.train.size() : data.validation.size();
+  require_fit(card, settings, saved, (most_samples + world.size() - 1) / world.size());
+  default_random() = Random({settings.train.sampling().seed});
+  ClassificationTask task(card, data, world, settings, saved, std::move(head_rows));
+  if (settings.sync_bn) task.model().synchronize_batch_norm(&world.group());
+  note_unused(settings, flags, task.model(), data.notices);
+  if (world.is_main()) introduce(data, card, saved, task.model());
+  train(world, task, settings.train, flags);
+}
+
 void run_job(World& world, const ClassifierProgram& program, ClassifierSettings& settings,
              const Flags& flags) {
   SavedModel saved;
-  if (!settings.weights().empty()) world.take_time([&] { saved = inspect_weights(settings.weights()); });
-  const Recipe& recipe = choose_recipe(program, saved, flags, settings.model);
-  settings.follow(recipe, flags, world.size());
+  world.take_time([&] { saved = find_saved(settings); });
+  if (!saved.model.empty() && !flags.given("--model")) settings.model = saved.model;
+  settings.follow(choose_recipe(program, settings, flags), flags, world.size());
   settings.train.check(flags);
   settings.workers = settings.workers.value_or(world.threads());
-  if (!settings.predict.empty()) return predict(world, program.pipeline, settings, saved);
-
-  DataSplits data = read_data(world, program.pipeline, settings);
-  split_data(data, settings, saved);
-  // Evaluating and resuming keep the saved preprocessing; fine-tuning chooses its own.
-  const bool keeps_preprocessing = saved.card && (!settings.trains() || !settings.train.resume_from.empty());
-  const ModelCard card{settings.model, data.classes,
-                       keeps_preprocessing
-                           ? at_size(saved.card->preprocessing, settings.image_size)
-                           : choose_preprocessing(program.pipeline, data, settings.image_size, saved),
-                       data.fingerprint, data.corrections};
-  data.train.preprocessing = data.test.preprocessing = card.preprocessing;
-
-  const bool photographs = program.pipeline == Pipeline::photographs;
-  const auto [batch_size, grad_accum, shuffle, seed, last_step, global_batch] = settings.train.sampling();
-  LoaderOptions loading{batch_size, grad_accum, shuffle, seed, {}, *settings.workers};
-  if (photographs && settings.augments) loading.augmentation = choose_augmentation(card.preprocessing);
-  default_random() = Random({seed});
-  ClassificationTask task(card, data.train, data.test, world,
-                          {loading, /*shows_top5=*/photographs, /*may_replace_head=*/settings.trains()});
-  if (settings.sync_bn) task.model().synchronize_batch_norm(&world.group());
-  if (world.is_main()) introduce(data, card, task.model());
-  train(world, task, settings.train, flags);
+  if (settings.predict.empty()) {
+    train_or_evaluate(world, settings, saved, flags);
+  } else {
+    predict(world, settings, saved);
+  }
 }
 
 }  // namespace

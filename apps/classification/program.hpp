@@ -11,7 +11,7 @@ namespace ringlet {
 
 enum class Pipeline {
   digits,       // pixels / 255; without --data, MNIST is searched for
-  photographs,  // normalized, cropped at random and flipped; top-5 accuracy is shown
+  photographs,  // normalized and cropped at random; top-5 accuracy is shown
 };
 
 // A model's defaults.
@@ -28,6 +28,8 @@ struct ClassifierProgram {
   std::string description;
   Pipeline pipeline;
   std::vector<Recipe> recipes;  // the first is the default
+  // For any model that starts from --init, unless the flags choose an optimizer or a rate.
+  std::optional<Recipe> fine_tuning;
 };
 
 // Returns the exit status.

@@ -16,6 +16,11 @@ constexpr Activation kRelu = Activation::relu;
 
 int64_t pixel_values(const ImageModelShape& shape) { return shape.channels * shape.height * shape.width; }
 
+int64_t cnn_features(const ImageModelShape& shape) { return 64 * (shape.height / 4) * (shape.width / 4); }
+int64_t fast_features(const ImageModelShape& shape) {
+  return 32 * ((shape.height + 3) / 4) * ((shape.width + 3) / 4);
+}
+
 // ---- The small MNIST models
 
 struct LinearModel : Module {
@@ -39,7 +44,7 @@ struct Cnn : Module {
   explicit Cnn(const ImageModelShape& shape)
       : conv1(add<Conv2d>("conv1", shape.channels, 32, 3, ConvOptions{.padding = 1})),
         conv2(add<Conv2d>("conv2", 32, 64, 3, ConvOptions{.padding = 1})),
-        fc1(add<Linear>("fc1", 64 * (shape.height / 4) * (shape.width / 4), 128)),
+        fc1(add<Linear>("fc1", cnn_features(shape), 128)),
         fc2(add<Linear>("fc2", 128, shape.classes)) {}
 
   // ReLU and max pooling commute, and after the pooling there is a quarter as much to do.
@@ -93,7 +98,7 @@ class ConvUnits : public Module {
 struct Fast : Module {
   explicit Fast(const ImageModelShape& shape)
       : features(add<ConvUnits>("features")),
-        fc1(add<Linear>("fc1", 32 * ((shape.height + 3) / 4) * ((shape.width + 3) / 4), 64, Bias::no)),
+        fc1(add<Linear>("fc1", fast_features(shape), 64, Bias::no)),
         bn(add<BatchNorm2d>("bn", 64)),
         fc2(add<Linear>("fc2", 64, shape.classes)) {
     features.append(shape.channels, 16, 5, 2);
@@ -189,23 +194,40 @@ struct MobileNet : Module {
   Sequential& classifier = add<Sequential>("classifier");
 };
 
+constexpr ImageModelKind kKinds[] = {
+    {"resnet18", "conv1", "fc", "layer4.1.conv2", 512, nullptr, nullptr, 0, 20, 90},
+    {"mobilenet", "conv1.0", "classifier.0", "features.12.3", 1024, nullptr, nullptr, 0, 24, 150},
+    {"mobilenet_0.5flops", "conv1.0", "classifier.0", "features.12.3", 752, nullptr, nullptr, 0, 18, 110},
+    {"fast", "features.0", "fc2", "features.6", 32, "fc1", fast_features, 64, 5, 14},
+    {"cnn", "conv1", "fc2", "conv2", 64, "fc1", cnn_features, 128, 40, 60},
+    {"mlp", nullptr, "fc2", "fc1", 512, "fc1", pixel_values, 512, 0, 0},
+    {"linear", nullptr, "fc", "fc", 0, "fc", pixel_values, 0, 0, 0},
+};
+
 }  // namespace
 
-ImageModel make_image_model(const std::string& name, const ImageModelShape& shape) {
-  if (name == "linear") return {std::make_unique<LinearModel>(shape), "fc"};
-  if (name == "mlp") return {std::make_unique<Mlp>(shape), "fc2"};
+std::span<const ImageModelKind> image_model_kinds() { return kKinds; }
+
+const ImageModelKind& image_model_kind(const std::string& name) {
+  for (const ImageModelKind& kind : kKinds) {
+    if (name == kind.name) return kind;
+  }
+  fail<InputError>("there is no model '{}'", name);
+}
+
+std::unique_ptr<Module> make_image_model(const std::string& name, const ImageModelShape& shape) {
+  if (name == "linear") return std::make_unique<LinearModel>(shape);
+  if (name == "mlp") return std::make_unique<Mlp>(shape);
   if (name == "cnn") {
     if (shape.height < 4 || shape.width < 4) {
       fail<InputError>("the cnn needs images of at least 4×4 pixels, not {}×{}", shape.width, shape.height);
     }
-    return {std::make_unique<Cnn>(shape), "fc2"};
+    return std::make_unique<Cnn>(shape);
   }
-  if (name == "fast") return {std::make_unique<Fast>(shape), "fc2"};
-  if (name == "resnet18") return {std::make_unique<ResNet18>(shape), "fc"};
-  if (name == "mobilenet") return {std::make_unique<MobileNet>(shape, kFullWidths), "classifier.0"};
-  if (name == "mobilenet_0.5flops") {
-    return {std::make_unique<MobileNet>(shape, kHalfFlopsWidths), "classifier.0"};
-  }
+  if (name == "fast") return std::make_unique<Fast>(shape);
+  if (name == "resnet18") return std::make_unique<ResNet18>(shape);
+  if (name == "mobilenet") return std::make_unique<MobileNet>(shape, kFullWidths);
+  if (name == "mobilenet_0.5flops") return std::make_unique<MobileNet>(shape, kHalfFlopsWidths);
   fail<InputError>("there is no model '{}'", name);
 }
 

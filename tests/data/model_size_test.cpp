@@ -14,15 +14,15 @@ int64_t count_parameters(const Module& model) {
 
 TEST_CASE_FIXTURE(OnCpu, "the models have the published numbers of parameters and operations") {
   const ImageModelShape large{3, 224, 224, 200}, small{3, 64, 64, 200};
-  const ImageModel full = make_image_model("mobilenet", large);
-  CHECK(count_parameters(*full.module) == 3'411'976);
-  CHECK(count_operations(*full.module, large) == 572'964'040);
-  CHECK(count_operations(*full.module, small) == 46'960'840);
-  const ImageModel half = make_image_model("mobilenet_0.5flops", large);
-  CHECK(count_parameters(*half.module) == 1'805'832);
-  CHECK(count_operations(*half.module, large) == 296'923'608);
-  CHECK(count_operations(*half.module, small) == 24'376'968);
-  CHECK(count_parameters(*make_image_model("resnet18", {}).module) == 11'175'370);
+  const auto full = make_image_model("mobilenet", large);
+  CHECK(count_parameters(*full) == 3'411'976);
+  CHECK(count_operations(*full, large) == 572'964'040);
+  CHECK(count_operations(*full, small) == 46'960'840);
+  const auto half = make_image_model("mobilenet_0.5flops", large);
+  CHECK(count_parameters(*half) == 1'805'832);
+  CHECK(count_operations(*half, large) == 296'923'608);
+  CHECK(count_operations(*half, small) == 24'376'968);
+  CHECK(count_parameters(*make_image_model("resnet18", {})) == 11'175'370);
 }
 
 }  // namespace

@@ -52,7 +52,7 @@ def test_the_command_line_of_the_mobilenet_script(pictures, tmp_path):
     scored = run(
         "image_ddp", *flags, "--data_root", pictures, "--eval", "--ckpt_path", tmp_path / "best.safetensors"
     )
-    assert f"Accuracy: {max(event['correct'] for event in events(tmp_path, 'eval'))}/3" in scored.stdout
+    assert f"Accuracy: {max(event['correct'] for event in events(tmp_path, 'eval'))}/2" in scored.stdout
 
 
 def test_image_defaults_and_printed_counts(tmp_path):
@@ -80,7 +80,7 @@ def test_ckpt_path_resumes_a_checkpoint_and_starts_from_weights(pictures, tmp_pa
     steps("begun", "--max-steps", 1)
     assert steps("resumed", "--ckpt_path", tmp_path / "begun/checkpoint.safetensors") == whole[1:]
     started = steps("started", "--ckpt_path", tmp_path / "begun/model.safetensors")
-    assert [event["step"] for event in started] == [1, 2, 3] and started[0]["loss"] != whole[0]["loss"]
+    assert [event["step"] for event in started] == [1, 2, 3, 4] and started[0]["loss"] != whole[0]["loss"]
 
 
 @pytest.mark.parametrize("device", ["cpu", "sim"])
@@ -101,7 +101,7 @@ def test_a_head_of_another_size_is_replaced(weights, tmp_path):
 def test_eval_matches_classes_by_name_and_takes_all_of_a_new_set(weights, pictures, tmp_path):
     for seed in range(7):
         write_picture(tmp_path / "cat" / f"{seed}.png", 2, 50 + seed, width=16, height=8)
-    for data, score in ((tmp_path, "7/7"), (pictures, "3/3")):
+    for data, score in ((tmp_path, "7/7"), (pictures, "2/2")):
         assert score in run("mnist_ddp", *ONE_RANK, "--data", data, "--init", weights, "--eval").stdout
 
 
@@ -130,7 +130,7 @@ def test_names_stay_text(pictures, tmp_path):
 def test_contradictions(weights, pictures, tmp_path):
     for flags, message in [
         (["--predict", pictures], "--predict needs weights"),
-        (["--predict", tmp_path, "--init", weights], "holds no pictures"),
+        (["--predict", tmp_path, "--init", weights], "holds no data"),
         (["--predict", tmp_path / "a.png", "--init", weights], "No such file"),
         (["--predict", pictures, "--init", weights, "--eval"], "contradict"),
         (["--sync-bn", "--no-sync-bn"], "contradict"),

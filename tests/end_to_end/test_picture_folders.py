@@ -118,8 +118,8 @@ def test_the_content_decides_what_is_a_picture(pictures, expected):
 def test_a_set_without_a_test_half_is_split(tmp_path):
     write_classes(tmp_path, ("car", "ship", "train"), count=20, channels=1)
     run = trained("--data", tmp_path)
-    assert (run.classes, run.samples, run.tested) == (["car", "ship", "train"], 54, 6)
-    assert run.preprocessing["channels"] == 1 and "6 of its 60 images are held out" in run.stdout
+    assert (run.classes, run.samples, run.tested) == (["car", "ship", "train"], 53, 7)
+    assert run.preprocessing["channels"] == 1 and "7 of its 60 images are held out" in run.stdout
     assert trained("--data", tmp_path, "--val-fraction", 0).samples == 60
     write_picture(tmp_path / "car" / "colour.png", 0)
     assert trained("--data", tmp_path).preprocessing["channels"] == 3
@@ -169,9 +169,9 @@ def peak_mib(folder, out, cache):
 
 def test_streaming_ten_times_as_many_images_takes_no_more_memory(tmp_path):
     for count in (100, 1000):
-        write_classes(tmp_path / str(count), count=1, width=64, height=64)
+        write_classes(tmp_path / str(count), count=2, width=64, height=64)
         for first in list((tmp_path / str(count)).glob("*/0.png")):
-            for index in range(1, count):
+            for index in range(2, count):
                 os.link(first, first.with_stem(str(index)))
     few = peak_mib(tmp_path / "100", tmp_path / "few", cache=1)
     assert peak_mib(tmp_path / "1000", tmp_path / "many", cache=1) < few + 2

@@ -22,7 +22,7 @@ from torchvision.datasets import ImageFolder
 NORMALIZED = transforms.Compose(
     [transforms.ToTensor(), transforms.Normalize([0.485, 0.456, 0.406], [0.229, 0.224, 0.225])]
 )
-# Eight images make steps of 6 and 2. On three ranks, the second leaves one rank empty.
+# Eight images would make steps of 6 and 2, which BatchNorm evens out. Three ranks get unequal shares of 4.
 GLOBAL_BATCH, STEP_RATE = 6, 0.01
 slow = pytest.mark.slow
 
@@ -80,7 +80,7 @@ def make_case(tmp_path_factory):
     def make(name):
         folder = tmp_path_factory.mktemp("case")
         write_classes(folder / "data", "abcd", count=2, width=36, height=36)
-        batches = list(torch.utils.data.DataLoader(ImageFolder(folder / "data", NORMALIZED), GLOBAL_BATCH))
+        batches = list(torch.utils.data.DataLoader(ImageFolder(folder / "data", NORMALIZED), 4))
         # MobileNet magnifies rounding so much that only its first step can be kept clear of the kinks.
         batches = batches if name == "resnet18" else batches[:1]
         for seed in range(20):

@@ -66,7 +66,8 @@ def trained(*flags, program="mnist_ddp", out=None, **options):
 def refusal(*flags, program="mnist_ddp", status=2, **options):
     """The error of a run that must fail."""
     with tempfile.TemporaryDirectory() as out:
-        return run(program, *ONE_RANK, *flags, "--out", out, status=status, **options).stderr
+        folder = [] if "--predict" in flags else ["--out", out]
+        return run(program, *ONE_RANK, *flags, *folder, status=status, **options).stderr
 
 
 def predictions(program, weights, inputs, *flags):
