@@ -110,8 +110,11 @@ __device__ __forceinline__ float activation_gradient(Activation activation, floa
     case Activation::gelu:
       return dy * (normal_cdf(saved) + saved * 0.39894228F * expf(-0.5F * saved * saved));
     case Activation::gelu_tanh: {
-      const float gate = gelu_gate(saved);
-      return dy * (gate + saved * gate * (1 - gate) * (kGeluLinear + 3 * kGeluCubic * saved * saved));
+      // gate · (1 - gate) is e · r², which does not cancel where the gate is near 1.
+      const float v = saved * (kGeluLinear + kGeluCubic * saved * saved);
+      const float e = expf(-fabsf(v)), r = 1 / (1 + e);
+      const float gate = v < 0 ? e * r : r;
+      return dy * (gate + saved * e * r * r * (kGeluLinear + 3 * kGeluCubic * saved * saved));
     }
     case Activation::sigmoid:
       return dy * saved * (1 - saved);
