@@ -1,83 +1,81 @@
-# Finds what the cuda and sim devices need, and compiles sources for them.
-#
-# RINGLET_GPU_DEVICES lists those of the two that are being built.
+# Finds the compilers of the cuda and sim devices, and compiles sources for them. It is installed, for rungs.cmake.
 
-set(devices "")
-
-if(RINGLET_CUDA AND NOT CMAKE_CUDA_COMPILER)
-  find_program(RINGLET_NVCC NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
-               PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
-  if(RINGLET_NVCC)
-    set(CMAKE_CUDA_COMPILER ${RINGLET_NVCC} CACHE FILEPATH "The CUDA compiler" FORCE)
-  elseif(EXISTS /proc/driver/nvidia/version OR EXISTS /dev/nvidiactl)
-    message(WARNING "This machine has an NVIDIA driver but no CUDA toolkit, so its GPUs cannot be used. "
-                    "Install CUDA 12 or newer, put nvcc on PATH or set CUDA_HOME, and build again.")
+# ringlet_find_devices(<cuda|sim...>) sets RINGLET_GPU_DEVICES to those of them that can be built. It enables a
+# language, which a function may not.
+macro(ringlet_find_devices)
+  set(ringlet_wanted ${ARGN})
+  set(ringlet_devices "")
+  if(cuda IN_LIST ringlet_wanted AND NOT CMAKE_CUDA_COMPILER)
+    find_program(RINGLET_NVCC NAMES $ENV{CUDACXX} nvcc HINTS ENV CUDA_HOME ENV CUDA_PATH
+                 PATHS /usr/local/cuda /opt/cuda PATH_SUFFIXES bin)
+    if(RINGLET_NVCC)
+      set(CMAKE_CUDA_COMPILER ${RINGLET_NVCC} CACHE FILEPATH "The CUDA compiler" FORCE)
+    elseif(EXISTS /proc/driver/nvidia/version OR EXISTS /dev/nvidiactl)
+      message(WARNING "This machine has an NVIDIA driver but no CUDA toolkit, so its GPUs cannot be used. "
+                      "Install CUDA 12 or newer, put nvcc on PATH or set CUDA_HOME, and build again.")
+    endif()
   endif()
-endif()
 
-if(RINGLET_CUDA AND CMAKE_CUDA_COMPILER)
-  execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner)
-  string(REGEX MATCH "release ([0-9.]+)" banner "${banner}")
-  if(CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12)
-    list(APPEND devices cuda)
-  else()
-    message(WARNING "${CMAKE_CUDA_COMPILER} is older than CUDA 12, which C++20 needs, so GPUs cannot be used. "
-                    "Install a newer toolkit and name its nvcc with -DCMAKE_CUDA_COMPILER=PATH.")
+  if(cuda IN_LIST ringlet_wanted AND CMAKE_CUDA_COMPILER)
+    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --version OUTPUT_VARIABLE banner)
+    string(REGEX MATCH "release ([0-9.]+)" banner "${banner}")
+    if(CMAKE_MATCH_1 VERSION_GREATER_EQUAL 12)
+      list(APPEND ringlet_devices cuda)
+    else()
+      message(WARNING "${CMAKE_CUDA_COMPILER} is older than CUDA 12, which C++20 needs, so GPUs cannot be used. "
+                      "Install a newer toolkit and name its nvcc with -DCMAKE_CUDA_COMPILER=PATH.")
+    endif()
   endif()
-endif()
 
-if(cuda IN_LIST devices)
-  # scripts/run.sh names each GPU that it meets, as in RINGLET_GPU_SM_86, and then only those are built for.
-  get_cmake_property(gpus CACHE_VARIABLES)
-  list(FILTER gpus INCLUDE REGEX "^RINGLET_GPU_SM_")
-  list(TRANSFORM gpus REPLACE "[^0-9]" "")
-  if((gpus OR NOT CMAKE_CUDA_ARCHITECTURES) AND NOT DEFINED ENV{CUDAARCHS})
-    # Machine code runs on later GPUs of its own generation, and PTX on all that follow.
-    execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE supported)
-    set(architectures "")
-    foreach(architecture 75 80 90 100 120)
-      if(supported MATCHES "sm_${architecture}\n")
-        list(APPEND architectures ${architecture})
-      endif()
-    endforeach()
-    set(chosen "")
-    foreach(gpu ${gpus})
-      list(GET architectures 0 nearest)
-      foreach(architecture ${architectures})
-        if(architecture LESS_EQUAL gpu)
-          set(nearest ${architecture})
+  if(cuda IN_LIST ringlet_devices)
+    # scripts/run.sh names each GPU that it meets, as in RINGLET_GPU_SM_86, and then only those are built for.
+    get_cmake_property(gpus CACHE_VARIABLES)
+    list(FILTER gpus INCLUDE REGEX "^RINGLET_GPU_SM_")
+    list(TRANSFORM gpus REPLACE "[^0-9]" "")
+    if((gpus OR NOT CMAKE_CUDA_ARCHITECTURES) AND NOT DEFINED ENV{CUDAARCHS})
+      # Machine code runs on later GPUs of its own generation, and PTX on all that follow.
+      execute_process(COMMAND ${CMAKE_CUDA_COMPILER} --list-gpu-code OUTPUT_VARIABLE supported)
+      set(architectures "")
+      foreach(architecture 75 80 90 100 120)
+        if(supported MATCHES "sm_${architecture}\n")
+          list(APPEND architectures ${architecture})
         endif()
       endforeach()
-      list(APPEND chosen ${nearest})
-    endforeach()
-    list(REMOVE_DUPLICATES chosen)
-    if(NOT gpus)
-      list(GET architectures -1 newest)
-      list(TRANSFORM architectures APPEND -real OUTPUT_VARIABLE chosen)
-      list(APPEND chosen ${newest}-virtual)
+      set(chosen "")
+      foreach(gpu ${gpus})
+        list(GET architectures 0 nearest)
+        foreach(architecture ${architectures})
+          if(architecture LESS_EQUAL gpu)
+            set(nearest ${architecture})
+          endif()
+        endforeach()
+        list(APPEND chosen ${nearest})
+      endforeach()
+      list(REMOVE_DUPLICATES chosen)
+      if(NOT gpus)
+        list(GET architectures -1 newest)
+        list(TRANSFORM architectures APPEND -real OUTPUT_VARIABLE chosen)
+        list(APPEND chosen ${newest}-virtual)
+      endif()
+      set(CMAKE_CUDA_ARCHITECTURES ${chosen} CACHE STRING "GPU architectures" FORCE)
     endif()
-    set(CMAKE_CUDA_ARCHITECTURES ${chosen} CACHE STRING "GPU architectures" FORCE)
+    enable_language(CUDA)
+
+    list(GET CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES 0 toolkit_headers)
+    find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h HINTS ${toolkit_headers} REQUIRED)
+    find_library(RINGLET_CUDA_RUNTIME cudart_static REQUIRED
+                 HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${RINGLET_CUDA_INCLUDE}/../lib)
   endif()
-  enable_language(CUDA)
 
-  list(GET CMAKE_CUDA_TOOLKIT_INCLUDE_DIRECTORIES 0 toolkit_headers)
-  find_path(RINGLET_CUDA_INCLUDE cuda_runtime.h HINTS ${toolkit_headers} REQUIRED)
-  find_library(RINGLET_CUDA_RUNTIME cudart_static REQUIRED
-               HINTS ${CMAKE_CUDA_IMPLICIT_LINK_DIRECTORIES} ${RINGLET_CUDA_INCLUDE}/../lib)
-endif()
-
-if(RINGLET_SIM AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
-  message(WARNING "The sim device needs GCC's instrumentation, and is left out of this build.")
-elseif(RINGLET_SIM)
-  find_library(RINGLET_BOOST_CONTEXT NAMES libboost_context.a boost_context)
-  if(NOT RINGLET_BOOST_CONTEXT)
-    message(FATAL_ERROR "The sim device needs Boost.Context: install libboost-context-dev, or pass -DRINGLET_SIM=OFF.")
+  if(sim IN_LIST ringlet_wanted AND NOT CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+    message(WARNING "The sim device needs GCC's instrumentation, and is left out of this build.")
+  elseif(sim IN_LIST ringlet_wanted)
+    list(APPEND ringlet_devices sim)
   endif()
-  list(APPEND devices sim)
-endif()
 
-set(RINGLET_GPU_DEVICES "${devices}" CACHE INTERNAL "")
-message(STATUS "Devices: cpu;${devices}")
+  set(RINGLET_GPU_DEVICES "${ringlet_devices}" CACHE INTERNAL "")
+  message(STATUS "Devices: cpu;${ringlet_devices}")
+endmacro()
 
 # ringlet_gpu_sources(<target> [DEVICES <cuda|sim...>] SOURCES <globs...>)
 #
@@ -102,6 +100,7 @@ function(ringlet_add_device_objects target)
     endif()
     set(objects ${target}_for_${device})
     add_library(${objects} OBJECT)
+    set_target_properties(${objects} PROPERTIES CXX_STANDARD 20 CXX_STANDARD_REQUIRED ON)
     foreach(property INCLUDE_DIRECTORIES COMPILE_DEFINITIONS COMPILE_OPTIONS)
       set_property(TARGET ${objects} PROPERTY ${property} $<TARGET_PROPERTY:${target},${property}>)
     endforeach()
@@ -125,20 +124,26 @@ endfunction()
 
 function(ringlet_compile_for_sim objects)
   target_compile_definitions(${objects} PRIVATE RINGLET_SIMULATED)
-  target_include_directories(${objects} PRIVATE ${ringlet_SOURCE_DIR})
+  target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR})
   set(flags
       # Each load and store calls a function of sim/accesses.cpp. ThreadSanitizer itself is never linked.
-      -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 -U__SANITIZE_THREAD__
+      -fsanitize=thread --param=tsan-instrument-func-entry-exit=0 --param=tsan-distinguish-volatile=1
+      -U__SANITIZE_THREAD__
       # Each access of the source stays one access: it is not split, duplicated or made ahead of its condition.
       -O1 -fno-tree-sra -fno-tree-ch -fno-tree-dominator-opts -fno-thread-jumps -fno-tree-loop-optimize
       -fno-strict-aliasing -Wno-unknown-pragmas -Wno-subobject-linkage -Wno-maybe-uninitialized)
+  # A fault names its source line. -g1 would lower the level that a debug build has asked for.
+  string(TOUPPER "${CMAKE_BUILD_TYPE}" type)
+  if(NOT "${CMAKE_CXX_FLAGS} ${CMAKE_CXX_FLAGS_${type}}" MATCHES "(^| )-g")
+    list(APPEND flags -g1)
+  endif()
   foreach(source ${ARGN})
     if(source MATCHES "\\.cu$")
       # A file has one language in CMake, so the host compiler gets it through another.
-      file(RELATIVE_PATH path ${ringlet_SOURCE_DIR} ${source})
-      string(REGEX REPLACE "[/.]" "_" name ${path})
+      file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${source})
+      string(MAKE_C_IDENTIFIER ${path} name)
       set(source ${CMAKE_CURRENT_BINARY_DIR}/${name}.cpp)
-      file(CONFIGURE OUTPUT ${source} CONTENT "#include <${path}>\n")
+      file(CONFIGURE OUTPUT ${source} CONTENT "#define RINGLET_SOURCE_TAG \"${name}\"\n#include <${path}>\n")
       set_source_files_properties(${source} PROPERTIES COMPILE_OPTIONS "${flags}")
     endif()
     target_sources(${objects} PRIVATE ${source})

@@ -12,6 +12,7 @@ namespace ringlet::RINGLET_GPU {
 
 #ifdef RINGLET_SIMULATED
 namespace twin {
+bool has_cp_async();
 void cp_async(void* shared, const void* global, int bytes, int source_bytes);
 void cp_async_commit();
 void cp_async_wait(int pending);
@@ -27,13 +28,27 @@ __device__ __forceinline__ uint32_t shared_address(const void* pointer) {
 }
 #endif
 
+// What `cp_async` is before sm_80.
+template <int kBytes>
+__device__ __forceinline__ void copy_at_once(void* shared, const void* global, int source_bytes) {
+  using Word = std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, uint32_t> >;
+  if (source_bytes == kBytes) {
+    *static_cast<Word*>(shared) = *static_cast<const Word*>(global);
+    return;
+  }
+  *static_cast<Word*>(shared) = Word{};
+#pragma unroll 1
+  for (int i = 0; i < source_bytes; ++i) static_cast<char*>(shared)[i] = static_cast<const char*>(global)[i];
+}
+
 // Starts to copy `source_bytes` from global memory, and fills the rest of `kBytes` with zeros. Both addresses
 // are aligned to `kBytes`. The data is there only after `cp_async_wait`. Before sm_80 it is an ordinary copy.
 template <int kBytes>
 __device__ __forceinline__ void cp_async(void* shared, const void* global, int source_bytes = kBytes) {
   static_assert(kBytes == 4 || kBytes == 8 || kBytes == 16);
 #ifdef RINGLET_SIMULATED
-  twin::cp_async(shared, global, kBytes, source_bytes);
+  if (twin::has_cp_async()) return twin::cp_async(shared, global, kBytes, source_bytes);
+  copy_at_once<kBytes>(shared, global, source_bytes);
 #elif __CUDA_ARCH__ >= 800
   const uint32_t to = shared_address(shared);
   const size_t from = __cvta_generic_to_global(global);
@@ -46,14 +61,7 @@ __device__ __forceinline__ void cp_async(void* shared, const void* global, int s
                  : "memory");
   }
 #else
-  using Word = std::conditional_t<kBytes == 16, uint4, std::conditional_t<kBytes == 8, uint2, uint32_t> >;
-  if (source_bytes == kBytes) {
-    *static_cast<Word*>(shared) = *static_cast<const Word*>(global);
-    return;
-  }
-  *static_cast<Word*>(shared) = Word{};
-#pragma unroll 1
-  for (int i = 0; i < source_bytes; ++i) static_cast<char*>(shared)[i] = static_cast<const char*>(global)[i];
+  copy_at_once<kBytes>(shared, global, source_bytes);
 #endif
 }
 

@@ -33,7 +33,7 @@ int attribute_of(int gpu, cudaDeviceAttr attribute) {
 
 int shared_memory_limit() { return attribute_of(current_gpu(), cudaDevAttrMaxSharedMemoryPerBlockOptin); }
 
-void allow_dynamic_shared(const void* kernel, size_t bytes) {
+void allow_dynamic_shared(const void* kernel, size_t bytes, SetAttribute set) {
   static std::mutex mutex;
   static std::map<std::pair<int, const void*>, size_t> allowed_by_gpu_and_kernel;
 
@@ -41,7 +41,7 @@ void allow_dynamic_shared(const void* kernel, size_t bytes) {
   const std::lock_guard lock(mutex);
   size_t& allowed = allowed_by_gpu_and_kernel[{gpu, kernel}];
   if (bytes <= allowed) return;
-  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
+  check(set(kernel, cudaFuncAttributeMaxDynamicSharedMemorySize, static_cast<int>(bytes)),
         "reserving shared memory for a kernel");
   allowed = bytes;
 }

@@ -31,7 +31,10 @@ int attribute_of(int gpu, cudaDeviceAttr attribute);
 int shared_memory_limit();
 
 // Lets `kernel` have `bytes` of dynamic shared memory. Beyond 48 KiB in all, a kernel has to ask.
-void allow_dynamic_shared(const void* kernel, size_t bytes);
+// A user's program links its own copy of the CUDA runtime, and only that knows its kernels: so it passes
+// `set`.
+using SetAttribute = cudaError_t (*)(const void* kernel, cudaFuncAttribute attribute, int value);
+void allow_dynamic_shared(const void* kernel, size_t bytes, SetAttribute set = cudaFuncSetAttribute);
 
 // An allocator that carves blocks out of one cudaMalloc leaves `kRedZoneBytes` after each, and reports each
 // with `annotate_allocated` and `annotate_released`, in the order of `stream`. The simulator then knows their

@@ -4,6 +4,9 @@
 
 namespace ringlet::RINGLET_GPU {
 
+template <class Args>
+std::vector<Rung<Args>>& rungs_of();
+
 // Declares the function that describes a rung, and calls it.
 #define RUNG(Args, function)      \
   [] {                            \
@@ -12,8 +15,8 @@ namespace ringlet::RINGLET_GPU {
   }()
 
 template <>
-const std::vector<Rung<Gemm>>& ladder() {
-  static const std::vector rungs = {
+std::vector<Rung<Gemm>>& rungs_of() {
+  static std::vector rungs = {
       RUNG(Gemm, gemm_naive),           // a thread for each result
       RUNG(Gemm, gemm_coalesced),       // neighbouring threads touch neighbouring addresses
       RUNG(Gemm, gemm_warp_dots),       // a warp for each result, when there are few
@@ -29,8 +32,8 @@ const std::vector<Rung<Gemm>>& ladder() {
 }
 
 template <>
-const std::vector<Rung<Conv>>& ladder() {
-  static const std::vector rungs = {
+std::vector<Rung<Conv>>& rungs_of() {
+  static std::vector rungs = {
       RUNG(Conv, conv_direct),         // a thread for each result
       RUNG(Conv, conv_depthwise),      // a filter for each channel: all traffic, no reuse
       RUNG(Conv, conv_pointwise),      // a 1 × 1 filter is a plain product
@@ -42,13 +45,24 @@ const std::vector<Rung<Conv>>& ladder() {
 }
 
 template <>
-const std::vector<Rung<CrossEntropy>>& ladder() {
-  static const std::vector rungs = {
+std::vector<Rung<CrossEntropy>>& rungs_of() {
+  static std::vector rungs = {
       RUNG(CrossEntropy, cross_entropy_naive),         // a thread for each row
       RUNG(CrossEntropy, cross_entropy_warp_reduced),  // a warp for each row
       RUNG(CrossEntropy, cross_entropy_fused),         // loss and gradient from one read
   };
   return rungs;
+}
+
+template <class Args>
+const std::vector<Rung<Args>>& ladder() {
+  return rungs_of<Args>();
+}
+
+template <class Args>
+bool add_rung(const Rung<Args>& rung) {
+  rungs_of<Args>().insert(rungs_of<Args>().begin(), rung);
+  return true;
 }
 
 template <class Args>
@@ -59,8 +73,13 @@ const Rung<Args>& chosen_rung(const Context& context, const Args& args) {
   fail("no kernel serves this precision on sm_{}", context.architecture);
 }
 
-template const Rung<Gemm>& chosen_rung(const Context&, const Gemm&);
-template const Rung<Conv>& chosen_rung(const Context&, const Conv&);
-template const Rung<CrossEntropy>& chosen_rung(const Context&, const CrossEntropy&);
+#define INSTANTIATE(Args)                           \
+  template const std::vector<Rung<Args>>& ladder(); \
+  template bool add_rung(const Rung<Args>&);        \
+  template const Rung<Args>& chosen_rung(const Context&, const Args&)
+
+INSTANTIATE(Gemm);
+INSTANTIATE(Conv);
+INSTANTIATE(CrossEntropy);
 
 }  // namespace ringlet::RINGLET_GPU

@@ -43,6 +43,11 @@ struct Rung {
 template <class Args>
 const std::vector<Rung<Args>>& ladder();
 
+// For a rung outside the library, which calls it before `main`: `const bool added = add_rung<Gemm>({…});`.
+// It goes to the head of its ladder, so training takes it wherever it says that it suits.
+template <class Args>
+bool add_rung(const Rung<Args>& rung);
+
 template <class Args>
 const Rung<Args>& chosen_rung(const Context& context, const Args& args);
 

@@ -7,6 +7,7 @@
 #include <ringlet/cuda/sim/builtins.hpp>
 #include <ringlet/cuda/sim/counters.hpp>
 #include <ringlet/cuda/sim/global_memory.hpp>
+#include <ringlet/cuda/sim/races.hpp>
 #include <ringlet/cuda/sim/scheduler.hpp>
 #include <ringlet/cuda/sim/shared_memory.hpp>
 #include <ringlet/cuda/sim/state.hpp>
@@ -21,10 +22,14 @@ using State = GlobalMemory::State;
 void check_global(const Access& access) {
   GlobalMemory& memory = the<GlobalMemory>();
   const State state = memory.worst_state(access.address, access.bytes);
-  if (state == State::written) return;
   if (state == State::unallocated) {
     kernel_fault("{} {} bytes out of bounds, {}", access.verb(), access.bytes, memory.locate(access.address));
   }
+  if (const auto rival = the<Races>().add(access, false)) {
+    kernel_fault("{} {} bytes {}, which {}: a race", access.verb(), access.bytes,
+                 memory.locate(access.address), *rival);
+  }
+  if (state == State::written) return;
   if (access.kind != Kind::store) {
     kernel_fault("{} {} bytes of unwritten memory, {}", access.verb(), access.bytes,
                  memory.locate(access.address));
@@ -49,8 +54,9 @@ void observe_range(Kind kind, const void* start, size_t bytes, const void* instr
 }
 
 // Apart from the hooks, so that those need no stack frame while nothing watches.
-[[gnu::noinline]] void observe_word(Kind kind, const void* address, int bytes, const void* instruction) {
-  if (!is_private(address)) observe({kind, address, bytes, instruction});
+[[gnu::noinline]] void observe_word(Kind kind, const void* address, int bytes, const void* instruction,
+                                    bool is_volatile = false) {
+  if (!is_private(address)) observe({kind, address, bytes, instruction, is_volatile});
 }
 
 }  // namespace
@@ -79,11 +85,15 @@ void note_atomic(void* address, int bytes) {
   if (watching) observe_word(Kind::atomic, address, bytes, __builtin_return_address(0));
 }
 
-#define RINGLET_HOOK(name, kind, bytes)                                                  \
-  extern "C" void __tsan_##name(const void* address) {                                   \
-    if (watching) observe_word(Kind::kind, address, bytes, __builtin_return_address(0)); \
+#define RINGLET_HOOK(name, kind, bytes, is_volatile)                                                  \
+  extern "C" void __tsan_##name(const void* address) {                                                \
+    if (watching) observe_word(Kind::kind, address, bytes, __builtin_return_address(0), is_volatile); \
   }
-#define RINGLET_HOOKS(bytes) RINGLET_HOOK(read##bytes, load, bytes) RINGLET_HOOK(write##bytes, store, bytes)
+#define RINGLET_HOOKS(bytes)                            \
+  RINGLET_HOOK(read##bytes, load, bytes, false)         \
+  RINGLET_HOOK(write##bytes, store, bytes, false)       \
+  RINGLET_HOOK(volatile_read##bytes, load, bytes, true) \
+  RINGLET_HOOK(volatile_write##bytes, store, bytes, true)
 
 RINGLET_HOOKS(1)
 RINGLET_HOOKS(2)

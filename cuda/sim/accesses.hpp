@@ -10,6 +10,7 @@ struct Access {
   const void* address;
   int bytes;
   const void* instruction;  // which tells the lanes of one request from those of another
+  bool is_volatile = false;
 
   const char* verb() const {
     return kind == Kind::load ? "reads" : kind == Kind::store ? "writes" : "updates";

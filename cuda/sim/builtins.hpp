@@ -3,6 +3,7 @@
 
 #include <bit>
 #include <cmath>
+#include <concepts>
 #include <cstdint>
 #include <cstring>
 #include <type_traits>
@@ -26,13 +27,24 @@
 #define __constant__
 // One block runs at a time, so one copy serves them all. It is aligned to more than it can hold, so that an
 // overrun lands in a gap and not in the next array.
-#define __shared__ static __attribute__((aligned(64 << 10)))
+#define __shared__ static __attribute__((aligned(::ringlet::sim::kSharedAlignment)))
 #define __forceinline__ inline __attribute__((always_inline))
-#define __launch_bounds__(...)
 #define __grid_constant__
 #define __align__(bytes) __attribute__((aligned(bytes)))
 
+// Only an attribute fits where __launch_bounds__ stands, and this one takes a template's constant and leaves
+// it in the program: as four no-ops for each thread, which lie before the kernel and never run. A launch
+// counts them. The tag gives each source file its own copy of a template, since GCC 12 cannot merge these.
+#if defined(RINGLET_SOURCE_TAG) && !defined(__clang__)
+#define __launch_bounds__(threads, ...) \
+  __attribute__((patchable_function_entry(4 * (threads), 4 * (threads)), abi_tag(RINGLET_SOURCE_TAG)))
+#else
+#define __launch_bounds__(...)
+#endif
+
 namespace ringlet::sim {
+
+inline constexpr int kSharedAlignment = 64 << 10;
 
 // ---- Indices. To a thread they are constants; the scheduler sets them under their assembler names.
 extern const uint3 threadIdx asm("ringlet_sim_thread_index");
@@ -54,8 +66,8 @@ inline int __syncthreads_and(int predicate, int line = __builtin_LINE()) {
   return __syncthreads_count(predicate == 0, line) == 0;
 }
 void __syncwarp(unsigned mask = 0xffffffff);
-// Threads take turns, so every store is seen at once.
-inline void __threadfence() {}
+// Threads take turns, so every store is seen at once. A fence matters only to the check for races.
+void __threadfence();
 inline void __threadfence_block() {}
 
 // ---- Warp intrinsics
@@ -106,42 +118,58 @@ __forceinline__ void __stcs(T* address, T value) {
   *address = value;
 }
 
-// ---- Atomics, on integers only: a sum of floats would depend on the order of the threads.
+// ---- Atomics. They are for users' kernels: a sum of floats that uses them depends on the order of threads.
 void note_atomic(void* address, int bytes);
 
 template <class T, class Update>
-__attribute__((no_sanitize("thread"))) T atomic_update(T* address, Update update) {
-  static_assert(std::is_integral_v<T> && sizeof(T) >= 4);
-  note_atomic(address, sizeof(T));
+__attribute__((no_sanitize("thread"))) T update_unwatched(T* address, Update update) {
   const T old = *address;
   *address = update(old);
   return old;
 }
+template <class T, class Update>
+__forceinline__ T atomic_update(T* address, Update update) {
+  static_assert(sizeof(T) == 4 || sizeof(T) == 8);
+  note_atomic(address, sizeof(T));
+  return update_unwatched(address, update);
+}
 template <class T>
-T atomicAdd(T* address, std::type_identity_t<T> value) {
+__forceinline__ T atomicAdd(T* address, std::type_identity_t<T> value) {
   return atomic_update(address, [=](T old) { return old + value; });
 }
 template <class T>
-T atomicMin(T* address, std::type_identity_t<T> value) {
-  return atomic_update(address, [=](T old) { return value < old ? value : old; });
-}
-template <class T>
-T atomicMax(T* address, std::type_identity_t<T> value) {
-  return atomic_update(address, [=](T old) { return value > old ? value : old; });
-}
-template <class T>
-T atomicOr(T* address, std::type_identity_t<T> value) {
-  return atomic_update(address, [=](T old) { return old | value; });
-}
-template <class T>
-T atomicExch(T* address, std::type_identity_t<T> value) {
+__forceinline__ T atomicExch(T* address, std::type_identity_t<T> value) {
   return atomic_update(address, [=](T) { return value; });
 }
-template <class T>
-T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
+template <std::integral T>
+__forceinline__ T atomicSub(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return old - value; });
+}
+template <std::integral T>
+__forceinline__ T atomicMin(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return value < old ? value : old; });
+}
+template <std::integral T>
+__forceinline__ T atomicMax(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return value > old ? value : old; });
+}
+template <std::integral T>
+__forceinline__ T atomicAnd(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return old & value; });
+}
+template <std::integral T>
+__forceinline__ T atomicOr(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return old | value; });
+}
+template <std::integral T>
+__forceinline__ T atomicXor(T* address, std::type_identity_t<T> value) {
+  return atomic_update(address, [=](T old) { return old ^ value; });
+}
+template <std::integral T>
+__forceinline__ T atomicCAS(T* address, std::type_identity_t<T> expected, std::type_identity_t<T> value) {
   return atomic_update(address, [=](T old) { return old == expected ? value : old; });
 }
-inline unsigned atomicInc(unsigned* address, unsigned limit) {
+__forceinline__ unsigned atomicInc(unsigned* address, unsigned limit) {
   return atomic_update(address, [=](unsigned old) { return old >= limit ? 0 : old + 1; });
 }
 

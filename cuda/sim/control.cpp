@@ -38,6 +38,11 @@ void set_compute_capability(int capability) {
   switches.capability = capability;
 }
 
+void set_multiprocessors(int count) {
+  const Lock lock = lock_when_idle();
+  switches.multiprocessors = count;
+}
+
 Counters count(const std::function<void()>& work) {
   set_counting(true);
   try {

@@ -6,7 +6,7 @@
 
 namespace ringlet::sim {
 
-// Examine every load and store: for bounds, alignment, unwritten memory and shared-memory races.
+// Examine every load and store: for bounds, alignment, unwritten memory and races.
 // It covers the memory that is allocated from then on; older memory counts as written.
 void enable_checks(bool enabled);
 
@@ -15,6 +15,12 @@ void reverse_order(bool reversed);
 
 // The architecture that the simulated GPUs report: 90, for sm_90, unless set.
 void set_compute_capability(int capability);
+
+// Launchers size their grids by the number of multiprocessors. With few, the kernels' loops stride. With as
+// many as an H100 has, tiles shrink and sums are split. Tests need both.
+inline constexpr int kFewMultiprocessors = 4, kManyMultiprocessors = 132;
+// The number that backends made from then on see: few, unless set.
+void set_multiprocessors(int count);
 
 // A request is one load or store instruction, executed by one warp.
 struct GlobalTraffic {

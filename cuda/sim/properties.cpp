@@ -14,8 +14,6 @@ namespace ringlet::sim {
 namespace {
 
 constexpr int kGpus = 8;
-// Launchers size their grids by it. Few of them keep the grids small, and make the kernels' loops stride.
-constexpr int kMultiprocessors = 4;
 constexpr int kL2Bytes = 1 << 20;
 
 constinit thread_local int current_gpu = 0;
@@ -59,6 +57,18 @@ int most_shared_bytes() {
   return switches.capability >= 90 && switches.capability < 120 ? kLargestSharedBytes : 99 << 10;
 }
 
+std::string shared_excess(size_t static_bytes, size_t dynamic_bytes, bool opted_in) {
+  if (static_bytes > kDefaultSharedBytes) {
+    return fmt::format("{} bytes of static shared memory, and any GPU allows {}", static_bytes,
+                       kDefaultSharedBytes);
+  }
+  const size_t limit = opted_in ? most_shared_bytes() : kDefaultSharedBytes;
+  if (static_bytes + dynamic_bytes <= limit) return "";
+  return fmt::format("{} bytes of dynamic and {} of static shared memory, and sm_{} has {}{}", dynamic_bytes,
+                     static_bytes, switches.capability, limit,
+                     opted_in ? "" : " for a kernel that asks for no more");
+}
+
 cudaError_t cudaGetDeviceCount(int* count) {
   *count = static_cast<int>(visible_gpus().size());
   return *count > 0 ? cudaSuccess : refuse(cudaErrorNoDevice, "CUDA_VISIBLE_DEVICES names no simulated GPU");
@@ -77,7 +87,8 @@ cudaError_t cudaGetDevice(int* gpu) {
 
 cudaError_t cudaGetDeviceProperties(cudaDeviceProp* properties, int gpu) {
   if (const cudaError_t status = check_gpu(gpu)) return status;
-  *properties = {"Simulated GPU", switches.capability / 10, switches.capability % 10, kMultiprocessors};
+  *properties = {"Simulated GPU", switches.capability / 10, switches.capability % 10,
+                 switches.multiprocessors};
   return cudaSuccess;
 }
 

@@ -41,6 +41,7 @@ struct Copy {
   void* target;
   int bytes;
   int64_t group;
+  const void* instruction;
   std::array<std::byte, 16> data;
 };
 
@@ -141,6 +142,8 @@ uint32_t to_bf16(float value) {
 
 }  // namespace
 
+bool has_cp_async() { return switches.capability >= 80; }
+
 void cp_async(void* shared, const void* global, int bytes, int source_bytes) {
   const void* const instruction = __builtin_return_address(0);
   if (source_bytes < 0 || source_bytes > bytes) {
@@ -151,7 +154,7 @@ void cp_async(void* shared, const void* global, int bytes, int source_bytes) {
 
   const Unwatched unwatched;
   Pipeline& pipeline = own_pipeline();
-  Copy copy{shared, bytes, pipeline.open_group, {}};
+  Copy copy{shared, bytes, pipeline.open_group, instruction, {}};
   if (source_bytes > 0) std::memcpy(copy.data.data(), global, source_bytes);
   std::memset(shared, kPoison, bytes);
   if (switches.checking) the<SharedMemory>().mark_unwritten(shared, bytes);
@@ -165,7 +168,8 @@ void cp_async_wait(int pending) {
   auto& [block, open_group, copies] = own_pipeline();
   for (; !copies.empty() && copies.front().group < open_group - pending; copies.pop_front()) {
     const Copy& copy = copies.front();
-    if (switches.checking) the<SharedMemory>().check({Kind::store, copy.target, copy.bytes, nullptr});
+    if (switches.checking)
+      the<SharedMemory>().check({Kind::store, copy.target, copy.bytes, copy.instruction});
     std::memcpy(copy.target, copy.data.data(), copy.bytes);
   }
 }

@@ -8,6 +8,7 @@
 #include <ringlet/cuda/sim/builtins.hpp>
 #include <ringlet/cuda/sim/counters.hpp>
 #include <ringlet/cuda/sim/global_memory.hpp>
+#include <ringlet/cuda/sim/races.hpp>
 #include <ringlet/cuda/sim/shared_memory.hpp>
 #include <ringlet/cuda/sim/state.hpp>
 #include <ringlet/cuda/sim/symbols.hpp>
@@ -66,6 +67,7 @@ struct Block {
   int thread, warp;  // that are running
   Barrier barrier;
   int votes_at_last_barrier;
+  int absent;  // a thread for which a meeting waits in vain, or -1
   fibers::fcontext_t host;
   std::array<Thread, kMostThreads> threads;
   std::array<Warp, kMostThreads / kLanes> warps;
@@ -95,7 +97,7 @@ void jump(fibers::fcontext_t to, fibers::fcontext_t* from) {
 // Holds every meeting whose lanes have all come. No lane of the warp is ready, so no more can come.
 void hold_meetings(Warp& warp) {
   const Thread* threads = &block.threads[block.warp * kLanes];
-  int absent = 0;
+  int absent = 0, waiter = 0;
   for (unsigned waiting = warp.meeting; waiting != 0;) {
     const Thread& first = threads[std::countr_zero(waiting)];
     unsigned present = 0;
@@ -107,6 +109,7 @@ void hold_meetings(Warp& warp) {
     waiting &= ~present;
     if (const unsigned missing = first.mask & warp.alive & ~present; missing != 0) {
       absent = std::countr_zero(missing);
+      waiter = std::countr_zero(present);
       continue;
     }
     first.intrinsic({present, warp.operands});
@@ -115,7 +118,9 @@ void hold_meetings(Warp& warp) {
     if (switches.counting && present == warp.alive) count_requests();
   }
   if (warp.ready == 0) {
-    abandon_kernel(block.warp * kLanes + absent, "never reaches a warp intrinsic whose mask names it");
+    // A lane that waits for it wakes up to say so, since its stack knows the line.
+    block.absent = block.warp * kLanes + absent;
+    warp.ready = 1U << waiter;
   }
 }
 
@@ -142,7 +147,10 @@ Thread* choose_thread() {
     if (switches.counting) count_requests();
     block.warp += switches.reversed ? -1 : 1;
     if (block.warp >= 0 && block.warp < block.warp_count) continue;
-    if (switches.checking) the<SharedMemory>().pass_barrier();
+    if (switches.checking) {
+      the<SharedMemory>().pass_barrier();
+      the<Races>().pass_barrier();
+    }
     if (block.barrier.arrived == 0) return nullptr;
     open_barrier();
   }
@@ -190,12 +198,14 @@ void run_block(int threads) {
   ++block.serial;
   block.stacks_used = 0;
   block.barrier = {};
+  block.absent = -1;
   for (int thread = 0; thread < threads; ++thread) block.threads[thread].context = nullptr;
   for (int warp = 0; warp < block.warp_count; ++warp) {
     block.warps[warp].alive = kWholeWarp >> std::max(0, (warp + 1) * kLanes - threads);
     block.warps[warp].meeting = 0;
   }
-  the<SharedMemory>().start_block(block.launch->shared_bytes);
+  the<SharedMemory>().start_block();
+  if (switches.checking) the<Races>().start_block(block_index);
   start_round();
 
   const fibers::fcontext_t first = context_of(*choose_thread());
@@ -215,6 +225,8 @@ void run_grid(const Launch& launch) {
   block.warp_count = (threads + kLanes - 1) / kLanes;
   for (int thread = 0; thread < threads; ++thread) block.threads[thread].index = index_in(block_size, thread);
   if (switches.counting) count_launch();
+  if (switches.checking) the<Races>().start_launch(launch.kernel);
+  the<SharedMemory>().start_launch(launch);
 
   std::string& fault = the<Fault>().account;
   const uint64_t blocks = uint64_t{grid_size.x} * grid_size.y * grid_size.z;
@@ -239,6 +251,8 @@ std::string thread_name(int thread) {
   return fmt::format("thread ({}, {}, {})", index.x, index.y, index.z);
 }
 
+std::string block_name(uint3 index) { return fmt::format("block ({}, {}, {})", index.x, index.y, index.z); }
+
 bool is_private(const void* address) {
   const auto& arguments = block.launch->arguments;
   return address_of(block.threads[block.thread].stack_top) - address_of(address) <
@@ -246,10 +260,10 @@ bool is_private(const void* address) {
          address_of(address) - address_of(arguments.data()) < arguments.size() * sizeof(std::max_align_t);
 }
 
-void abandon_kernel(int thread, const std::string& deed) {
+void abandon_kernel(int thread, const std::string& deed, const std::string& lines) {
   watching = running_kernel = false;
-  the<Fault>().account = fmt::format("{}, block ({}, {}, {}): {} {}", kernel_name(block.launch->kernel),
-                                     block_index.x, block_index.y, block_index.z, thread_name(thread), deed);
+  the<Fault>().account = fmt::format("{}{}, {}: {} {}", kernel_name(block.launch->kernel), lines,
+                                     block_name(block_index), thread_name(thread), deed);
   jump_for_good(block.host);
 }
 
@@ -261,6 +275,9 @@ void meet_warp(unsigned mask, Intrinsic intrinsic, void* operands) {
   block.warps[block.warp].operands[lane] = operands;
   block.warps[block.warp].meeting |= 1U << lane;
   give_way();
+  if (block.absent < 0) return;
+  watching = false;
+  abandon_kernel(block.absent, "never reaches a warp intrinsic whose mask names it", current_lines());
 }
 
 int __syncthreads_count(int predicate, int line) {

@@ -14,6 +14,7 @@
 #include <utility>
 #include <vector>
 
+#include <ringlet/cuda/sim/source_lines.hpp>
 #include <ringlet/cuda/sim/vector_types.hpp>
 
 namespace ringlet::sim {
@@ -25,7 +26,8 @@ struct Launch {
   const void* kernel;
   void (*invoke)(const void* arguments);
   dim3 grid, block;
-  size_t shared_bytes;
+  size_t shared_bytes, static_shared_bytes;
+  bool opted_in;  // to more than 48 KiB of the two
   std::vector<std::max_align_t> arguments;
 };
 
@@ -58,16 +60,17 @@ int current_thread();
 uint64_t block_serial();
 // Such as "thread (3, 0, 0)".
 std::string thread_name(int thread);
+std::string block_name(uint3 index);
 // Whether the address is in its own stack or in the kernel's arguments, which on a GPU are not memory at all.
 bool is_private(const void* address);
 
-// Ends the kernel, with an account that begins with the names of the kernel, the block and `thread`.
-[[noreturn]] void abandon_kernel(int thread, const std::string& deed);
+// Ends the kernel, with an account that begins with the kernel, its `lines`, the block and `thread`.
+[[noreturn]] void abandon_kernel(int thread, const std::string& deed, const std::string& lines);
 
 template <class... Args>
 [[noreturn]] void kernel_fault(fmt::format_string<Args...> deed, Args&&... args) {
   watching = false;
-  abandon_kernel(current_thread(), fmt::format(deed, std::forward<Args>(args)...));
+  abandon_kernel(current_thread(), fmt::format(deed, std::forward<Args>(args)...), current_lines());
 }
 
 // The lanes that have come together in a warp intrinsic, and what each has brought.

@@ -4,6 +4,8 @@
 
 #include <ringlet/cuda/sim/builtins.hpp>
 #include <ringlet/cuda/sim/global_memory.hpp>
+#include <ringlet/cuda/sim/races.hpp>
+#include <ringlet/cuda/sim/source_lines.hpp>
 
 namespace ringlet::sim {
 namespace {
@@ -15,33 +17,41 @@ alignas(128) std::byte dynamic_area[kMarginBytes + kLargestSharedBytes + kMargin
 
 bool is_dynamic(uintptr_t address) { return address - address_of(dynamic_area) < sizeof dynamic_area; }
 
+uint16_t bits_of(const void* start, int bytes) { return ((1U << bytes) - 1) << address_of(start) % 16; }
+
 }  // namespace
 
 void* dynamic_shared_memory() { return dynamic_area + kMarginBytes; }
 
-void SharedMemory::start_block(size_t dynamic_bytes) {
-  dynamic_bytes_ = dynamic_bytes;
-  std::memset(dynamic_shared_memory(), kPoison, dynamic_bytes);
-  block_start_ = last_barrier_ = ++now_;
+void SharedMemory::start_launch(const Launch& launch) {
+  launch_ = &launch;
+  recent_variables_ = {};
+  used_variables_.clear();
+  static_bytes_ = launch.static_shared_bytes;
+}
+
+void SharedMemory::start_block() {
+  std::memset(dynamic_shared_memory(), kPoison, launch_->shared_bytes);
   early_read_.clear();
 }
 
 void SharedMemory::pass_barrier() {
-  if (!early_read_.empty()) abandon_kernel(early_reader_, early_read_);
-  last_barrier_ = ++now_;
+  if (!early_read_.empty()) abandon_kernel(early_reader_, early_read_, early_lines_);
 }
 
-void SharedMemory::pass_warp_barrier(int warp, unsigned lanes) {
-  ++now_;
-  for_each_lane(lanes, [&](int lane) {
-    for_each_lane(lanes, [&](int other) { warp_barriers_[warp * kLanes + lane][other] = now_; });
-  });
+uint16_t& SharedMemory::written_around(uintptr_t address) {
+  Page& page = pages_.at(address);
+  if (page.block != block_serial()) page = {block_serial(), {}};
+  return page.written[address % kPageBytes / 16];
 }
 
-SharedMemory::Word& SharedMemory::word_at(uintptr_t address) {
-  const uintptr_t word = address / 4, page = word / kPageWords;
-  if (std::exchange(recent_page_number_, page) != page) recent_page_ = pages_[page].data();
-  return recent_page_[word % kPageWords];
+void SharedMemory::count_variable(const Symbol& variable) {
+  if (!used_variables_.insert(&variable).second) return;
+  const Symbol* kernel = symbol_at(address_of(launch_->kernel));
+  if (kernel != nullptr && variable.is_shared_in(*kernel)) return;
+  static_bytes_ += variable.end - variable.start;
+  const std::string excess = shared_excess(static_bytes_, launch_->shared_bytes, launch_->opted_in);
+  if (!excess.empty()) kernel_fault("uses shared `{}`, and so its block has {}", variable.name(), excess);
 }
 
 const Symbol* SharedMemory::variable_at(uintptr_t address) {
@@ -50,6 +60,7 @@ const Symbol* SharedMemory::variable_at(uintptr_t address) {
   }
   const Symbol* symbol = symbol_at(address);
   if (symbol == nullptr || !symbol->is_declared_in_a_function()) return nullptr;
+  count_variable(*symbol);
   return recent_variables_[lookups_++ % recent_variables_.size()] = symbol;
 }
 
@@ -62,7 +73,8 @@ bool SharedMemory::holds(const void* address) {
 std::string SharedMemory::locate(uintptr_t address) {
   if (is_dynamic(address)) {
     return fmt::format("offset {} of {} bytes of dynamic shared memory",
-                       static_cast<intptr_t>(address - address_of(dynamic_shared_memory())), dynamic_bytes_);
+                       static_cast<intptr_t>(address - address_of(dynamic_shared_memory())),
+                       launch_->shared_bytes);
   }
   for (uintptr_t before = address; address - before < kMarginBytes; --before) {
     if (const Symbol* variable = variable_at(before)) {
@@ -77,7 +89,7 @@ void SharedMemory::check_bounds(const Access& access) {
   const uintptr_t start = address_of(access.address), end = start + access.bytes;
   if (is_dynamic(start)) {
     const uintptr_t first = address_of(dynamic_shared_memory());
-    if (start >= first && end <= first + dynamic_bytes_) return;
+    if (start >= first && end <= first + launch_->shared_bytes) return;
   } else if (const Symbol* variable = variable_at(start)) {
     if (end <= variable->end) return;
   } else if (program_part_at(start) == ProgramPart::zeroed_and_stripped) {
@@ -86,48 +98,25 @@ void SharedMemory::check_bounds(const Access& access) {
   kernel_fault("{} {} bytes out of bounds, at {}", access.verb(), access.bytes, locate(start));
 }
 
-bool SharedMemory::precedes(const Stamp& earlier, int thread) const {
-  const int other = earlier.thread;
-  return earlier.time < last_barrier_ || other == thread ||
-         (other / kLanes == thread / kLanes && earlier.time < warp_barriers_[thread][other % kLanes]);
-}
-
-void SharedMemory::check_word(const Access& access, uintptr_t address, const Stamp& now) {
-  Word& word = word_at(address);
-  const int thread = now.thread;
-  const auto check_against = [&](const Stamp& earlier, const char* deed) {
-    if (precedes(earlier, thread) || (earlier.bytes & now.bytes) == 0) return;
-    kernel_fault("{} {}, which {} {} with no barrier between them: a race", access.verb(), locate(address),
-                 thread_name(earlier.thread), deed);
-  };
-
-  check_against(word.write, "wrote");
-  if (word.write.time < block_start_) word.written = 0;
-  if (access.kind == Kind::store) {
-    check_against(word.first_read, "read");
-    check_against(word.other_read, "read");
-    word.write = now;
-    word.written |= now.bytes;
-    return;
-  }
-  if ((now.bytes & ~word.written) != 0 && early_read_.empty()) {
-    early_reader_ = thread;
-    early_read_ = fmt::format("{} unwritten memory at {}", access.verb(), locate(address));
-  }
-  // Atomics are stamped as reads: they race with stores, and not with each other.
-  (precedes(word.first_read, thread) ? word.first_read : word.other_read) = now;
-}
-
 void SharedMemory::check(const Access& access) {
   check_bounds(access);
-  const uintptr_t start = address_of(access.address);
-  const unsigned bytes = access.bytes >= 4 ? 0xf : ((1U << access.bytes) - 1) << start % 4;
-  const Stamp now{now_, static_cast<uint64_t>(current_thread()), bytes};
-  for (int offset = 0; offset < access.bytes; offset += 4) check_word(access, start + offset, now);
+  const uintptr_t address = address_of(access.address);
+  if (const auto rival = the<Races>().add(access, true)) {
+    kernel_fault("{} {}, which {}: a race", access.verb(), locate(address), *rival);
+  }
+  uint16_t& written = written_around(address);
+  const uint16_t bits = bits_of(access.address, access.bytes);
+  if (access.kind == Kind::store) {
+    written |= bits;
+  } else if ((bits & ~written) != 0 && early_read_.empty()) {
+    early_reader_ = current_thread();
+    early_read_ = fmt::format("{} unwritten memory at {}", access.verb(), locate(address));
+    early_lines_ = current_lines();
+  }
 }
 
 void SharedMemory::mark_unwritten(const void* start, int bytes) {
-  for (int offset = 0; offset < bytes; offset += 4) word_at(address_of(start) + offset).written = 0;
+  written_around(address_of(start)) &= ~bits_of(start, bytes);
 }
 
 }  // namespace ringlet::sim

@@ -1,16 +1,16 @@
-// Shared memory: its bounds, which of it the block has written, and races between the block's threads.
+// Shared memory: its bounds, its size, and which of it the block has written.
 //
-// A `__shared__` variable is a static one, found through the symbol table. Each of its words remembers its
-// last accesses. Two accesses by different threads race if one writes and no barrier lies between them.
+// A `__shared__` variable is a static one, found through the symbol table.
 #pragma once
 
 #include <array>
 #include <cstddef>
 #include <cstdint>
+#include <set>
 #include <string>
-#include <unordered_map>
 
 #include <ringlet/cuda/sim/accesses.hpp>
+#include <ringlet/cuda/sim/pages.hpp>
 #include <ringlet/cuda/sim/scheduler.hpp>
 #include <ringlet/cuda/sim/state.hpp>
 #include <ringlet/cuda/sim/symbols.hpp>
@@ -19,10 +19,10 @@ namespace ringlet::sim {
 
 class SharedMemory {
  public:
-  void start_block(size_t dynamic_bytes);
+  void start_launch(const Launch& launch);
+  void start_block();
   // The whole block has reached a barrier, or the end.
   void pass_barrier();
-  void pass_warp_barrier(int warp, unsigned lanes);
 
   static bool holds(const void* address);
   void check(const Access& access);
@@ -30,42 +30,27 @@ class SharedMemory {
   void mark_unwritten(const void* start, int bytes);
 
  private:
-  // Time goes up by one at each barrier of any kind.
-  using Time = uint64_t;
-
-  struct Stamp {
-    Time time : 50;
-    uint64_t thread : 10;
-    uint64_t bytes : 4;  // a bit for each byte of the word
+  struct Page {
+    uint64_t block;                                 // to which `written` belongs
+    std::array<uint16_t, kPageBytes / 16> written;  // a bit for each byte
   };
 
-  struct Word {
-    Stamp write;
-    // Warps run one after another, so if any reader races with a later writer, one of these does.
-    Stamp first_read, other_read;
-    unsigned written;  // bytes, if `write` is of this block
-  };
-
-  Word& word_at(uintptr_t address);
+  uint16_t& written_around(uintptr_t address);
   const Symbol* variable_at(uintptr_t address);
+  void count_variable(const Symbol& variable);
   std::string locate(uintptr_t address);
   void check_bounds(const Access& access);
-  bool precedes(const Stamp& earlier, int thread) const;
-  void check_word(const Access& access, uintptr_t address, const Stamp& now);
 
-  static constexpr size_t kPageWords = 1024;
-  std::unordered_map<uintptr_t, std::array<Word, kPageWords>> pages_;
-  uintptr_t recent_page_number_ = 0;
-  Word* recent_page_ = nullptr;
-  size_t dynamic_bytes_ = 0;
-  std::array<const Symbol*, 4> recent_variables_{};
+  const Launch* launch_ = nullptr;
+  Pages<Page> pages_;
+  std::array<const Symbol*, 8> recent_variables_{};
   size_t lookups_ = 0;
-  Time now_ = 0, block_start_ = 0, last_barrier_ = 0;
-  // When each thread last shared a __syncwarp with each lane of its warp.
-  std::array<std::array<Time, kLanes>, kMostThreads> warp_barriers_{};
+  // A launch counts the kernel's own variables. Those of the functions that it calls show when it uses them.
+  std::set<const Symbol*> used_variables_;
+  size_t static_bytes_ = 0;
   // A read of unwritten memory is reported at the next barrier, unless a write shows it to be half of a race.
   int early_reader_ = 0;
-  std::string early_read_;
+  std::string early_read_, early_lines_;
 };
 
 }  // namespace ringlet::sim

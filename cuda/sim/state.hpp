@@ -4,6 +4,7 @@
 #include <mutex>
 #include <string>
 
+#include <ringlet/cuda/sim/control.hpp>
 #include <ringlet/cuda/sim/runtime_api.hpp>
 
 namespace ringlet::sim {
@@ -24,6 +25,7 @@ struct Switches {
   bool counting = false;
   bool reversed = false;
   int capability = 90;
+  int multiprocessors = kFewMultiprocessors;
 };
 inline constinit Switches switches;
 
@@ -38,6 +40,8 @@ cudaError_t report_fault();
 // The current GPU's place in the machine, whatever CUDA_VISIBLE_DEVICES has made of its number.
 int physical_gpu();
 int most_shared_bytes();
+// Empty if a block may have this much shared memory. `opted_in`: its kernel has asked for more than 48 KiB.
+std::string shared_excess(size_t static_bytes, size_t dynamic_bytes, bool opted_in);
 inline constexpr int kDefaultSharedBytes = 48 << 10;
 inline constexpr int kLargestSharedBytes = 227 << 10;
 inline constexpr int kMostThreads = 1024;

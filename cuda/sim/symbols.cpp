@@ -11,6 +11,7 @@
 #include <span>
 #include <vector>
 
+#include <ringlet/cuda/sim/builtins.hpp>
 #include <ringlet/cuda/sim/state.hpp>
 
 namespace ringlet::sim {
@@ -72,10 +73,13 @@ class Program {
     const Elf64_Shdr& strings = sections[table->sh_link];
     const char* names =
         names_.emplace_back(read_array<char>(file, strings.sh_offset, strings.sh_size)).data();
+    int source_file = 0;  // each one's private symbols follow its name
     for (const Elf64_Sym& entry : read_array<Elf64_Sym>(file, table->sh_offset, table->sh_size)) {
+      if (ELF64_ST_TYPE(entry.st_info) == STT_FILE) ++source_file;
       if (entry.st_size == 0 || ELF64_ST_TYPE(entry.st_info) == STT_TLS) continue;
       const uintptr_t start = loaded_at + entry.st_value;
-      symbols.push_back({start, start + entry.st_size, names + entry.st_name});
+      const bool is_private = ELF64_ST_BIND(entry.st_info) == STB_LOCAL;
+      symbols.push_back({start, start + entry.st_size, names + entry.st_name, is_private ? source_file : 0});
     }
     return true;
   }
@@ -94,12 +98,31 @@ std::string Symbol::name() const {
   std::string word;
   int depth = 0;
   for (const char letter : full) {
-    if (letter == '(' || letter == '<') ++depth;
+    if (letter == '(' || letter == '<' || letter == '[') ++depth;
     if (depth == 0) word += letter;
     if (depth == 0 && (letter == ':' || letter == ' ')) word.clear();
-    if (letter == ')' || letter == '>') --depth;
+    if (letter == ')' || letter == '>' || letter == ']') --depth;
   }
   return word;
+}
+
+// A function's variable is mangled as _ZZ, the function, E and its own name.
+bool Symbol::is_shared_in(const Symbol& function) const {
+  if (start % kSharedAlignment != 0 || file != function.file || program_part_at(start) != ProgramPart::zeroed)
+    return false;
+  const std::string name = function.mangled;
+  const std::string scope = name.starts_with("_Z") ? name.substr(2) : std::to_string(name.size()) + name;
+  return std::string_view(mangled).starts_with("_ZZ" + scope + "E");
+}
+
+size_t static_shared_bytes(uintptr_t kernel) {
+  const Symbol* function = symbol_at(kernel);
+  if (function == nullptr) return 0;
+  size_t bytes = 0;
+  for (const Symbol& symbol : the<Program>().symbols) {
+    if (symbol.is_shared_in(*function)) bytes += symbol.end - symbol.start;
+  }
+  return bytes;
 }
 
 const Symbol* symbol_at(uintptr_t address) {

@@ -1,7 +1,7 @@
 // Shuffles, votes and __syncwarp.
 #include <ringlet/cuda/sim/builtins.hpp>
+#include <ringlet/cuda/sim/races.hpp>
 #include <ringlet/cuda/sim/scheduler.hpp>
-#include <ringlet/cuda/sim/shared_memory.hpp>
 #include <ringlet/cuda/sim/state.hpp>
 
 namespace ringlet::sim {
@@ -44,7 +44,7 @@ void vote(const Meeting& meeting) {
 
 // Of the warp intrinsics, only this one orders memory.
 void order_memory(const Meeting& meeting) {
-  if (switches.checking) the<SharedMemory>().pass_warp_barrier(current_thread() / kLanes, meeting.lanes);
+  if (switches.checking) the<Races>().pass_warp_barrier(current_thread() / kLanes, meeting.lanes);
 }
 
 }  // namespace

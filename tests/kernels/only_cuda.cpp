@@ -3,6 +3,7 @@
 
 #include <ringlet/cuda/devices.hpp>
 #include <tests/kernels/support.hpp>
+#include <tests/support/skip.hpp>
 
 namespace ringlet::bench {
 
@@ -10,7 +11,7 @@ std::unique_ptr<Rig> open_rig(int multiprocessors) {
   const GpuSurvey survey = cuda::survey_gpus();
   REQUIRE_MESSAGE(survey.problem.empty(), survey.problem);
   if (survey.usable > 0) return cuda::make_rig({}, multiprocessors);
-  MESSAGE("there is no GPU, so this test is skipped");
+  skip_suite("there is no GPU");
   return nullptr;
 }
 

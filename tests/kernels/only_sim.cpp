@@ -146,6 +146,12 @@ TEST_CASE("training picks its rung by shape and precision") {
   CHECK(chosen_for(*rig, "32x10") == "fused");
 }
 
+TEST_CASE("ragged copies are right in the form that sm_75 has for cp.async") {
+  const Pretending gpu(75);
+  check_rungs(*open_rig(4), "7x13x5,nt 36x68x20,tn 20x12x36,unaligned 2x7x7x8x12,k3,s2,p1 2x7x6x3x5,k3,p1",
+              "split_k implicit_gemm");
+}
+
 TEST_CASE("the rungs fit the GPUs that have less shared memory") {
   for (const int capability : {75, 86}) {
     const Pretending gpu(capability);

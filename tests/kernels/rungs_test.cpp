@@ -40,7 +40,11 @@ void check_rungs(Rig& rig, const std::string& shapes, const std::string& wanted)
 }
 
 TEST_CASE("every rung is right on awkward shapes, and gives the same bytes twice") {
-  if (const auto rig = open_rig(4)) check_rungs(*rig, "awkward");
+  if (const auto rig = open_rig(sim::kFewMultiprocessors)) check_rungs(*rig, "awkward");
+  // Only these plan by the number of multiprocessors.
+  if (const auto rig = open_rig(sim::kManyMultiprocessors)) {
+    check_rungs(*rig, "awkward", "split_k packed_bf16 depthwise implicit_gemm");
+  }
 }
 
 TEST_CASE("the largest tiles are right at their ragged edges") {

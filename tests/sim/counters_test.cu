@@ -23,7 +23,7 @@ __global__ void transpose(const float* in, float* out) {
   }
   __syncthreads();
   for (unsigned row = threadIdx.y; row < 32; row += blockDim.y) {
-    out[row * 32 + threadIdx.x] = tile[threadIdx.x][row];
+    out[blockIdx.x * 1024 + row * 32 + threadIdx.x] = tile[threadIdx.x][row];
   }
 }
 
@@ -81,7 +81,7 @@ TEST_CASE("wide accesses conflict only within a half or a quarter of the warp") 
 }
 
 TEST_CASE_FIXTURE(Checked, "one column of padding cures the transpose") {
-  const DeviceArray in(counting(1024)), out(1024);
+  const DeviceArray in(counting(1024)), out(3 * 1024);
   const Counters plain = count([&] { launch(transpose<0>, 3, {32, 8}, 0, nullptr, in, out); });
   CHECK(plain.launches == 1);
   CHECK(plain.barriers == 3);

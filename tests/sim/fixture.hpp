@@ -78,6 +78,7 @@ struct Checked {
 #ifdef RINGLET_SIMULATED
     reverse_order(false);
     set_compute_capability(90);
+    set_multiprocessors(kFewMultiprocessors);
 #endif
   }
 };
@@ -88,6 +89,13 @@ inline std::string fault() {
   const std::string account = status == cudaSuccess ? "" : cudaGetErrorString(status);
   cudaGetLastError();
   return account;
+}
+
+// Of one block, with a little dynamic shared memory.
+template <class... Params>
+std::string fault_of(void (*kernel)(Params...), unsigned threads, std::type_identity_t<Params>... args) {
+  launch(kernel, 1, threads, 256, nullptr, args...);
+  return fault();
 }
 
 inline void check_says(const std::string& account, std::initializer_list<const char*> phrases) {

@@ -4,6 +4,7 @@
 
 #include <ringlet/cuda/ptx.hpp>
 #include <tests/sim/fixture.hpp>
+#include <tests/support/skip.hpp>
 
 namespace ringlet::RINGLET_GPU::test {
 namespace {
@@ -15,7 +16,9 @@ bool lacks_gpu(int major_needed = 7) {
   int major = 0;
   cudaDeviceGetAttribute(&major, cudaDevAttrComputeCapabilityMajor, 0);
   cudaGetLastError();
-  if (major < major_needed) MESSAGE("skipped: it needs a GPU of sm_", major_needed, "0 or newer");
+  if (major == 0) skip_suite("there is no GPU");
+  if (major != 0 && major < major_needed)
+    MESSAGE("skipped: it needs a GPU of sm_", major_needed, "0 or newer");
   return major < major_needed;
 }
 

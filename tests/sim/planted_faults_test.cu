@@ -46,7 +46,7 @@ __global__ void all_write_one_word(float* out) {
   __shared__ float winner;
   winner = static_cast<float>(threadIdx.x);
   __syncthreads();
-  *out = winner;
+  out[threadIdx.x] = winner;
 }
 
 __global__ void share_words(int* out) {
@@ -57,14 +57,14 @@ __global__ void share_words(int* out) {
   __syncthreads();
   atomicAdd(&total, bytes[31 - threadIdx.x]);
   __syncthreads();
-  *out = total;
+  if (threadIdx.x == 0) *out = total;
 }
 
 __global__ void first_block_fills(float* out, unsigned index) {
   __shared__ float tile[33];
   if (blockIdx.x == 0) tile[threadIdx.x] = 1;
   __syncthreads();
-  *out = tile[index];
+  out[blockIdx.x * blockDim.x + threadIdx.x] = tile[index];
 }
 
 __global__ void split_barrier(float* out) {
@@ -92,23 +92,17 @@ __global__ void stage_two_groups(const float* in, float* out) {
   *out = tile[3] + tile[7];
 }
 
-__global__ void round_to_tf32(uint32_t* out) { *out = to_tf32(1); }
+__global__ void round_to_tf32(uint32_t* out) { out[threadIdx.x] = to_tf32(1); }
 
 __global__ void last_writer(unsigned* out) { *out = blockIdx.x * blockDim.x + threadIdx.x; }
-
-template <class... Params>
-std::string fault_of(void (*kernel)(Params...), unsigned threads, std::type_identity_t<Params>... args) {
-  launch(kernel, 1, threads, 256, nullptr, args...);
-  return fault();
-}
 
 TEST_CASE_FIXTURE(Checked, "a write out of bounds is caught") {
   const DeviceArray out(100);
   CHECK(fault_of(write_at, 100, out, 0) == "");
-  CHECK(
-      fault_of(write_at, 100, out, 1) ==
-      "write_at, block (0, 0, 0): thread (99, 0, 0) writes 4 bytes out of bounds, 0 bytes past the end of an "
-      "allocation of 400 bytes");
+  CHECK(fault_of(write_at, 100, out, 1) ==
+        "write_at (planted_faults_test.cu:13), block (0, 0, 0): thread (99, 0, 0) writes 4 bytes out of "
+        "bounds, 0 bytes past the end of an "
+        "allocation of 400 bytes");
   check_says(fault_of(write_at, 100, out, -2),
              {"thread (0, 0, 0)", "8 bytes before an allocation of 400 bytes"});
 }
@@ -144,7 +138,7 @@ TEST_CASE("without checks, unwritten memory is NaN and a wild address is still a
   const DeviceArray in(4), out(counting(4));
   CHECK(fault_of(copy_one, 4, in, out) == "");
   for (const float value : out.read()) CHECK(std::isnan(value));
-  check_says(fault_of(write_at, 1, nullptr, 0), {"write_at", "illegal address"});
+  check_says(fault_of(write_at, 1, nullptr, 0), {"write_at (planted_faults_test.cu:13)", "illegal address"});
   CHECK(fault_of(write_at, 4, out, 0) == "");
 }
 
@@ -158,8 +152,9 @@ TEST_CASE_FIXTURE(Checked, "a missing barrier is a race between two named thread
   CHECK(fault_of(reverse_block, 64, values, true) == "");
   CHECK(values.read()[1] == 62);
   CHECK(fault_of(reverse_block, 64, values, false) ==
-        "reverse_block, block (0, 0, 0): thread (32, 0, 0) writes offset 128 of shared `tile` (256 bytes), "
-        "which thread (31, 0, 0) read with no barrier between them: a race");
+        "reverse_block (planted_faults_test.cu:23), block (0, 0, 0): thread (32, 0, 0) writes offset 128 of "
+        "shared `tile` (256 bytes), "
+        "which thread (31, 0, 0) read (planted_faults_test.cu:25) with no barrier between them: a race");
 
   for (const bool reversed : {false, true}) {
     reverse_order(reversed);
@@ -184,7 +179,7 @@ TEST_CASE_FIXTURE(Checked, "__syncwarp orders the lanes of one warp, and no othe
 }
 
 TEST_CASE_FIXTURE(Checked, "two writes race, but atomics and the bytes of one word do not") {
-  const DeviceArray out(1);
+  const DeviceArray out(2);
   check_says(fault_of(all_write_one_word, 2, out),
              {"thread (1, 0, 0) writes", "`winner`", "thread (0, 0, 0) wrote"});
   const DeviceArray<int> total(1);
@@ -206,8 +201,9 @@ TEST_CASE_FIXTURE(Checked, "shared memory has bounds, and each block finds it un
 TEST_CASE("threads that part ways at a barrier or a shuffle are caught") {
   const DeviceArray out(16);
   check_says(fault_of(split_barrier, 64, out), {"thread (32, 0, 0) waits at the barrier of line"});
-  check_says(fault_of(half_shuffle, 32, out, 0xffffffff),
-             {"thread (16, 0, 0) never reaches a warp intrinsic"});
+  check_says(
+      fault_of(half_shuffle, 32, out, 0xffffffff),
+      {"half_shuffle (planted_faults_test.cu:80)", "thread (16, 0, 0) never reaches a warp intrinsic"});
   check_says(fault_of(half_shuffle, 32, out, 0xff), {"thread (8, 0, 0) is not in the mask"});
   CHECK(fault_of(half_shuffle, 32, out, 0xffff) == "");
   CHECK(out.read()[14] == 1);
@@ -226,8 +222,17 @@ TEST_CASE_FIXTURE(Checked, "cp.async has to be waited for, and aligned") {
   CHECK(std::isnan(out.read()[0]));
 }
 
+TEST_CASE_FIXTURE(Checked, "on sm_75, cp_async is the ordinary copy that such a GPU runs") {
+  set_compute_capability(75);
+  const DeviceArray in(counting(12)), out(1);
+  CHECK(fault_of(stage_two_groups<1>, 1, in, out) == "");
+  CHECK(out.read()[0] == 10);
+  check_says(fault_of(stage_two_groups<0>, 1, in + 1, out),
+             {"(ptx.hpp:", "reads 16 bytes at a misaligned address"});
+}
+
 TEST_CASE_FIXTURE(Checked, "launches keep to the limits of the architecture") {
-  const DeviceArray<uint32_t> out(1);
+  const DeviceArray<uint32_t> out(1024);
   const auto try_launch = [&](dim3 grid, dim3 block, size_t shared_bytes) {
     launch(round_to_tf32, grid, block, shared_bytes, nullptr, out);
   };
@@ -242,7 +247,8 @@ TEST_CASE_FIXTURE(Checked, "launches keep to the limits of the architecture") {
   check_says(fault_of(round_to_tf32, 1, out), {"which sm_75 lacks"});
 }
 
-TEST_CASE_FIXTURE(Checked, "reversing the order shows a race in global memory") {
+TEST_CASE_FIXTURE(Checked, "without checks, reversing the order shows a race in global memory") {
+  enable_checks(false);
   const DeviceArray<unsigned> out(1);
   for (const bool reversed : {false, true}) {
     reverse_order(reversed);

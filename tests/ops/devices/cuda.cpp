@@ -1,9 +1,8 @@
 // The table's setups on a real GPU. There are none on a machine without one.
-#include <cstdio>
-
 #include <ringlet/core/error.hpp>
 #include <ringlet/cuda/devices.hpp>
 #include <tests/ops/check.hpp>
+#include <tests/support/skip.hpp>
 
 namespace ringlet::table {
 namespace {
@@ -12,7 +11,7 @@ std::vector<Setup> find_setups() {
   const GpuSurvey survey = cuda::survey_gpus();
   if (!survey.problem.empty()) fail("{}", survey.problem);
   if (survey.usable == 0) {
-    std::puts("skipped: there is no GPU");
+    skip_suite("there is no GPU");
     return {};
   }
   std::vector<Setup> all;

@@ -7,20 +7,29 @@ namespace ringlet::table {
 
 std::vector<Setup> setups() {
   std::vector<Setup> all;
-  const auto add = [&](const std::string& prefix, Kernels kernels) {
-    for (const auto& [name, precision] :
-         {std::pair{"fp32", Precision::fp32}, {"tf32", Precision::tf32}, {"bf16", Precision::bf16}}) {
-      all.push_back({.name = prefix + name,
-                     .options = {.kernels = kernels, .precision = precision, .sim_checks = true},
-                     .make_backend = sim::make_backend,
-                     .before_run = sim::reverse_order,
-                     .runs_large_products = false,
-                     .only_products = kernels == Kernels::vendor});
-    }
+  const auto add = [&](const std::string& name, Kernels kernels, Precision precision, int multiprocessors) {
+    const auto make_backend = [=](const BackendOptions& options) {
+      sim::set_multiprocessors(multiprocessors);
+      return sim::make_backend(options);
+    };
+    all.push_back({.name = name,
+                   .options = {.kernels = kernels, .precision = precision, .sim_checks = true},
+                   .make_backend = make_backend,
+                   .before_run = sim::reverse_order,
+                   .runs_large_products = false,
+                   .only_products = kernels == Kernels::vendor});
   };
-  add("", Kernels::own);
+  // tf32 and bf16 plan their launches alike, so one has few multiprocessors and the other many.
+  add("fp32", Kernels::own, Precision::fp32, sim::kFewMultiprocessors);
+  add("fp32 on many multiprocessors", Kernels::own, Precision::fp32, sim::kManyMultiprocessors);
+  add("tf32", Kernels::own, Precision::tf32, sim::kFewMultiprocessors);
+  add("bf16 on many multiprocessors", Kernels::own, Precision::bf16, sim::kManyMultiprocessors);
 #ifdef RINGLET_HAS_VENDOR_DOUBLES
-  add("vendor ", Kernels::vendor);
+  for (const auto& [name, precision] : {std::pair{"vendor fp32", Precision::fp32},
+                                        {"vendor tf32", Precision::tf32},
+                                        {"vendor bf16", Precision::bf16}}) {
+    add(name, Kernels::vendor, precision, sim::kFewMultiprocessors);
+  }
 #endif
   return all;
 }
