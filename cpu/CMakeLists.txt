@@ -2,7 +2,7 @@ find_package(Eigen3 REQUIRED NO_MODULE)
 find_package(hwy REQUIRED)
 
 ringlet_library(cpu SOURCES *.cpp */*.cpp LINK ringlet_core)
-target_link_libraries(ringlet_cpu PRIVATE hwy::hwy Threads::Threads Eigen3::Eigen)
+target_link_libraries(ringlet_cpu PRIVATE hwy::hwy Threads::Threads)
 
 # Each kernel is compiled once for each instruction set, and chosen when the program runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
@@ -12,6 +12,22 @@ else()
   # Register tiles are arrays of vectors, which the sizeless vectors of SVE cannot form. That leaves NEON.
   target_compile_definitions(ringlet_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
 endif()
+
+# Eigen has a copy for each of those sets. Always optimized, a copy shares no inline function with other code.
+function(ringlet_eigen_for set)
+  add_library(ringlet_eigen_${set} OBJECT products/eigen/product.cpp)
+  target_include_directories(ringlet_eigen_${set} PRIVATE ${RINGLET_INCLUDE_DIR})
+  target_link_libraries(ringlet_eigen_${set} PRIVATE Eigen3::Eigen)
+  target_compile_definitions(ringlet_eigen_${set} PRIVATE RINGLET_EIGEN=eigen_${set} NDEBUG)
+  target_compile_options(ringlet_eigen_${set} PRIVATE -O2 -fno-sanitize=all -w ${ARGN})
+  target_sources(ringlet_cpu PRIVATE $<TARGET_OBJECTS:ringlet_eigen_${set}>)
+endfunction()
+ringlet_eigen_for(portable)
+if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  ringlet_eigen_for(avx2 -mavx2 -mfma)
+  ringlet_eigen_for(avx512 -mavx512f -mavx512dq -mfma)
+endif()
+set_source_files_properties(products/vendor_gemm.cpp PROPERTIES COMPILE_DEFINITIONS RINGLET_EIGEN_VERSION="${Eigen3_VERSION}")
 
 # These kernels test their options inside their loops, and count on a copy of the loop for each answer.
 file(GLOB branching kernels/*.cpp)

@@ -51,7 +51,7 @@ class CpuBackend final : public Backend {
   std::string description() const override {
     return fmt::format("{}, {} thread{}, {} kernels{}", processor_name(), context_.threads,
                        context_.threads == 1 ? "" : "s", instruction_set(),
-                       vendor_gemm_ ? " and Eigen's GEMM" : "");
+                       vendor_gemm_ ? " and the GEMM of " + vendor_gemm_name() : "");
   }
 
   // ---- Memory

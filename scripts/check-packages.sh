@@ -29,6 +29,10 @@ cmake -S example -B found -DCMAKE_PREFIX_PATH="$work/installed/usr" >/dev/null
 cmake --build found
 trains installed/usr/bin/mnist_ddp --data datasets --epochs 3
 trains found/own_model
+cp -r "$root/apps/examples/own_rung" rung
+CUDAARCHS=90 cmake -S rung -B rung/build -DCMAKE_PREFIX_PATH="$work/installed/usr" >/dev/null
+cmake --build rung/build
+rung/build/my_bench --device sim --check --shape 9x13x8 --rung two_sums
 
 # Unoptimized, since this build is about linking and installing.
 echo "== From a git URL, with every optional part left out"

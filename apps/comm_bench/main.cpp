@@ -1,11 +1,17 @@
 // Checks and times collectives by size, in the manner of nccl-tests.
+#include <unistd.h>
+
 #include <algorithm>
+#include <array>
 #include <charconv>
 #include <chrono>
 #include <sstream>
 
+#include <apps/comm_bench/plot.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/file.hpp>
+#include <ringlet/io/json_text.hpp>
 #include <ringlet/train/launch.hpp>
 
 namespace rl = ringlet;
@@ -15,6 +21,8 @@ namespace {
 const std::vector<std::string> kCollectives = {"all_reduce", "reduce", "broadcast", "all_gather",
                                                "reduce_scatter"};
 
+constexpr std::array kDevices = {"cpu", "cuda", "sim"};
+
 struct Settings {
   std::string collective = "all_reduce";
   std::string min_bytes = "1K", max_bytes = "64M", listed;
@@ -22,6 +30,7 @@ struct Settings {
   std::optional<int> iterations;
   int warmup = 3;
   bool json = false;
+  std::string plot;
 };
 
 int64_t parse_bytes(const std::string& text) {
@@ -140,8 +149,18 @@ class Trial {
   rl::Tensor input_, output_;
 };
 
+// Rank 0's, as fields of a JSON object.
+std::string machine_as_json(const rl::World& world) {
+  char host[256] = {};
+  gethostname(host, sizeof host - 1);
+  return fmt::format(R"("device":"{}","machine":{},"host":{},"ranks_on_host":{})",
+                     kDevices.at(static_cast<size_t>(world.device())),
+                     rl::json_string(rl::backend().description()), rl::json_string(host), world.local_size());
+}
+
 // Prints one line, and returns how many elements were wrong.
-int64_t measure(rl::World& world, const Settings& settings, const std::string& collective, int64_t size) {
+int64_t measure(rl::World& world, const Settings& settings, const std::string& collective, int64_t size,
+                std::vector<rl::bench::CollectiveTime>& times) {
   Trial trial(world, collective, size);
   const int64_t wrong = trial.count_wrong();
   // About 256 MiB in all, so that every size takes a similar time.
@@ -152,11 +171,13 @@ int64_t measure(rl::World& world, const Settings& settings, const std::string& c
 
   const double algorithm = static_cast<double>(trial.bytes()) / std::max(seconds, 1e-12) / 1e9;
   const double bus = algorithm * trial.bus_factor();
+  times.push_back({collective, static_cast<double>(trial.bytes()), seconds, bus});
   if (settings.json) {
     fmt::print(
         R"({{"collective":"{}","backend":"{}","ranks":{},"bytes":{},"seconds":{:.6g},"algbw":{:.6g},"busbw":{:.6g},)"
-        "\"wrong\":{}}}\n",
-        collective, world.group().name(), world.size(), trial.bytes(), seconds, algorithm, bus, wrong);
+        "\"wrong\":{},{}}}\n",
+        collective, world.group().name(), world.size(), trial.bytes(), seconds, algorithm, bus, wrong,
+        machine_as_json(world));
   } else {
     fmt::print("{:<15}{:>12}{:>12}{:>12.1f}{:>12.2f}{:>12.2f}{:>8}\n", collective, trial.bytes(),
                trial.bytes() / 4, seconds * 1e6, algorithm, bus, wrong);
@@ -165,17 +186,27 @@ int64_t measure(rl::World& world, const Settings& settings, const std::string& c
 }
 
 void run(rl::World& world, const Settings& settings) {
+  // Opened first, so that a bad path costs no measurements.
+  std::optional<rl::AtomicFile> plot;
+  if (world.is_main() && !settings.plot.empty()) plot.emplace(settings.plot);
+  const std::string job = fmt::format("{} rank{}, {}, {}", world.size(), world.size() == 1 ? "" : "s",
+                                      world.group().name(), rl::backend().description());
   if (world.is_main() && !settings.json) {
-    fmt::print("# {} rank{}, {}, {}\n", world.size(), world.size() == 1 ? "" : "s", world.group().name(),
-               rl::backend().description());
+    fmt::print("# {}\n", job);
     if (world.device() == rl::Device::sim) fmt::print("# These are the simulator's times, not a GPU's.\n");
     fmt::print("{:<15}{:>12}{:>12}{:>12}{:>12}{:>12}{:>8}\n", "# collective", "bytes", "floats", "time us",
                "algbw GB/s", "busbw GB/s", "wrong");
   }
   int64_t wrong = 0;
+  std::vector<rl::bench::CollectiveTime> times;
   for (const std::string& collective : kCollectives) {
     if (settings.collective != "all" && settings.collective != collective) continue;
-    for (const int64_t size : sizes_of(settings)) wrong += measure(world, settings, collective, size);
+    for (const int64_t size : sizes_of(settings)) wrong += measure(world, settings, collective, size, times);
+  }
+  if (plot) {
+    plot->write(rl::bench::plot_collectives(
+        world.device() == rl::Device::sim ? "The simulator's times, not a GPU's: " + job : job, times));
+    plot->commit();
   }
   if (wrong > 0) rl::fail("{} elements were wrong", wrong);
 }
@@ -196,6 +227,7 @@ int main(int argc, char** argv) {
   flags.number("--iters", settings.iterations, "Timed calls a size (default: 20 to 2000, by size)", {1, 1e9});
   flags.number("--warmup", settings.warmup, "Calls before the timed ones", {0, 1e9});
   flags.toggle("--json", settings.json, "Print JSON Lines");
+  flags.text("--plot", settings.plot, "Draw time and bus bandwidth by size in this SVG file");
 
   const auto check_sizes = [&] {
     sizes_of(settings);

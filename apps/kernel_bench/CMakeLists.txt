@@ -1,12 +1,37 @@
+include(${PROJECT_SOURCE_DIR}/cmake/rungs.cmake)
+
 # The cases, their references and the devices are a library, which the kernels' tests use too.
-ringlet_library(bench SOURCES case.cpp shapes.cpp reference.cpp workload.cpp LINK ringlet_cuda)
+ringlet_library(bench SOURCES case.cpp shapes.cpp reference.cpp workload.cpp
+                LINK $<BUILD_INTERFACE:ringlet_cuda> $<INSTALL_INTERFACE:ringlet::ringlet>)
 ringlet_gpu_sources(ringlet_bench SOURCES gpu_rig.cpp)
 
-ringlet_program(kernel_bench SOURCES main.cpp cpu_rig.cpp measure.cpp report.cpp plot.cpp
-                LINK ringlet_bench ringlet_train)
+# So is the rest, `main` included, so that users can link it with rungs of their own.
+ringlet_library(kernel_bench SOURCES main.cpp bench.cpp cpu_limits.cpp cpu_rig.cpp measure.cpp report.cpp plot.cpp
+                LINK ringlet_bench ringlet_charts $<BUILD_INTERFACE:ringlet_train>)
+add_library(ringlet::kernel_bench ALIAS ringlet_kernel_bench)
 foreach(device ${RINGLET_GPU_DEVICES})
   string(TOUPPER ${device} name)
-  target_compile_definitions(kernel_bench PRIVATE RINGLET_HAS_${name})
+  target_compile_definitions(ringlet_kernel_bench PRIVATE RINGLET_HAS_${name})
 endforeach()
-# The loop that finds the processor's peak needs fused multiply-adds.
-set_source_files_properties(cpu_rig.cpp PROPERTIES COMPILE_OPTIONS -ffp-contract=fast)
+# The loop that finds the processor's peak needs fused multiply-adds, and its chains in registers.
+set_source_files_properties(cpu_limits.cpp PROPERTIES COMPILE_OPTIONS "-ffp-contract=fast;-O2")
+
+ringlet_program(kernel_bench SOURCES bench.hpp LINK ringlet_kernel_bench)
+set_target_properties(kernel_bench PROPERTIES LINKER_LANGUAGE CXX)
+
+if(PROJECT_IS_TOP_LEVEL)
+  include(GNUInstallDirs)
+  set_target_properties(ringlet_kernel_bench PROPERTIES EXPORT_NAME kernel_bench
+                        RINGLET_DEVICES "${RINGLET_GPU_DEVICES}" EXPORT_PROPERTIES RINGLET_DEVICES)
+  install(TARGETS ringlet_kernel_bench ringlet_bench EXPORT ringlet)
+  install(FILES ${PROJECT_SOURCE_DIR}/cmake/rungs.cmake ${PROJECT_SOURCE_DIR}/cuda/devices.cmake
+          DESTINATION ${CMAKE_INSTALL_LIBDIR}/cmake/ringlet)
+  # What a rung includes, beyond ringlet.hpp.
+  foreach(header core/backend.hpp core/kernel_args.hpp core/scratch.hpp core/stream.hpp cuda/context.hpp cuda/ptx.hpp
+          cuda/runtime.hpp cuda/kernels/common.cuh cuda/kernels/ladders.hpp cuda/kernels/products.hpp
+          cuda/kernels/rung.cuh cuda/kernels/spread.cuh cuda/sim/builtins.hpp cuda/sim/control.hpp
+          cuda/sim/runtime_api.hpp cuda/sim/vector_types.hpp)
+    get_filename_component(folder ${header} DIRECTORY)
+    install(FILES ${PROJECT_SOURCE_DIR}/${header} DESTINATION ${CMAKE_INSTALL_INCLUDEDIR}/ringlet/${folder})
+  endforeach()
+endif()

@@ -89,6 +89,19 @@ double taps_inside(const Window& window, int in, int out, int kernel) {
   return taps;
 }
 
+// Along one axis, the shares of the input's pixels and of the filter's taps that meet in some window.
+std::pair<double, double> shares_used(const Window& window, int in, int out, int kernel) {
+  std::vector<bool> pixels(in), taps(kernel);
+  for (int i = 0; i < out; ++i) {
+    const int64_t start = int64_t{i} * window.stride - window.padding;
+    for (int64_t at = std::max<int64_t>(start, 0); at < std::min<int64_t>(start + kernel, in); ++at) {
+      pixels[at] = taps[at - start] = true;
+    }
+  }
+  return {static_cast<double>(std::ranges::count(pixels, true)) / in,
+          static_cast<double>(std::ranges::count(taps, true)) / kernel};
+}
+
 }  // namespace
 
 std::array<int64_t, 3> Case::sizes() const {
@@ -120,9 +133,16 @@ double Case::operations() const {
 }
 
 double Case::bytes() const {
-  const auto [first, second, result] = sizes();
-  return (op == Op::gemm_bf16 ? 2.0 : 4.0) * static_cast<double>(first + second) +
-         4.0 * static_cast<double>(result);
+  auto first = static_cast<double>(sizes()[0]), second = static_cast<double>(sizes()[1]);
+  if (!is_product() && op != Op::cross_entropy) {
+    // A stride can pass over pixels, and a small image can leave taps on the padding for good.
+    const auto [pixels_down, taps_down] = shares_used(conv, conv.in_h, conv.out_h, conv.kernel_h);
+    const auto [pixels_across, taps_across] = shares_used(conv, conv.in_w, conv.out_w, conv.kernel_w);
+    if (op != Op::conv_backward_data) first *= pixels_down * pixels_across;
+    if (op != Op::conv_backward_weight) second *= taps_down * taps_across;
+  }
+  if (sizes()[2] == 0 || (operations() == 0 && op != Op::cross_entropy)) first = second = 0;
+  return (op == Op::gemm_bf16 ? 2 : 4) * (first + second) + 4 * static_cast<double>(sizes()[2]);
 }
 
 std::vector<Case> parse_shape(const std::string& shape, const std::string& source) {

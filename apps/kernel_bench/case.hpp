@@ -42,7 +42,7 @@ struct Case {
   // Two for each multiply-add, but none for a tap on the padding, which a kernel may skip.
   // Cross-entropy counts none.
   double operations() const;
-  // What must cross from or to memory at least once.
+  // The result, and as much of the operands as it depends on, once each.
   double bytes() const;
 };
 

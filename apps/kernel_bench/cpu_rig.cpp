@@ -1,50 +1,26 @@
-// The CPU: the contenders are the Backend's kernels under each instruction set, and Eigen.
-#include <unistd.h>
-
+// The CPU: the contenders are the Backend's kernels and Eigen, each under each instruction set.
 #include <algorithm>
-#include <chrono>
+#include <ranges>
 
+#include <apps/kernel_bench/cpu_limits.hpp>
 #include <apps/kernel_bench/rig.hpp>
 #include <ringlet/cpu/backend.hpp>
+#include <ringlet/cpu/products/products.hpp>
 
 namespace ringlet::bench {
 namespace {
 
-using Floats4 = float __attribute__((vector_size(16)));
-using Floats8 = float __attribute__((vector_size(32)));
-using Floats16 = float __attribute__((vector_size(64)));
-
-// The operations a second of multiply-adds on registers alone, in enough chains to hide their latency.
-template <class Vector>
-__attribute__((always_inline)) inline double time_multiply_adds() {
-  constexpr int kChains = 12, kRounds = 1'000'000;
-  volatile float unknown = 0.5F;  // so that the compiler can neither work the loop out nor drop it
-  const Vector half = Vector{} + unknown;
-  Vector chains[kChains];
-  for (Vector& chain : chains) chain = Vector{} + unknown;
-
-  const auto start = std::chrono::steady_clock::now();
-  for (int round = 0; round < kRounds; ++round) {
-#pragma GCC unroll 12
-    for (int i = 0; i < kChains; ++i) chains[i] = chains[i] * half + half;
-  }
-  for (const Vector& chain : chains) unknown = chain[0];
-  const std::chrono::duration<double> seconds = std::chrono::steady_clock::now() - start;
-  return 2.0 * kRounds * kChains * sizeof(Vector) / sizeof(float) / seconds.count();
+void switch_to(const std::string& instruction_set) {
+  if (cpu::instruction_set() != instruction_set) cpu::use_instruction_set(instruction_set);
 }
 
-#ifdef __x86_64__
-__attribute__((target("avx512f"))) double time_avx512() { return time_multiply_adds<Floats16>(); }
-__attribute__((target("avx2,fma"))) double time_avx2() { return time_multiply_adds<Floats8>(); }
-#endif
-
-double time_one_core() {
-#ifdef __x86_64__
-  const std::string best = cpu::instruction_sets().front();
-  if (best == "avx512") return time_avx512();
-  if (best == "avx2") return time_avx2();
-#endif
-  return time_multiply_adds<Floats4>();
+// Winograd's algorithm makes each 2 × 2 patch of its target image from 16 products for each pair of channels.
+double winograd_operations(const Case& the_case) {
+  const ConvShape& conv = the_case.conv;
+  const bool backward = the_case.op == Op::conv_backward_data;
+  const int64_t patches = conv.batch * cpu::divide_up(backward ? conv.in_h : conv.out_h, 2) *
+                          cpu::divide_up(backward ? conv.in_w : conv.out_w, 2);
+  return 2.0 * 16 * static_cast<double>(patches) * conv.in_channels * conv.out_channels;
 }
 
 class CpuRig final : public Rig {
@@ -62,33 +38,72 @@ class CpuRig final : public Rig {
     std::vector<Contender> contenders;
     if (op == Op::gemm_bf16) return contenders;
     const std::vector<std::string> sets = cpu::instruction_sets();
-    for (auto set = sets.rbegin(); set != sets.rend(); ++set) {
-      const auto run = [this, &work, op, name = *set] {
-        if (cpu::instruction_set() != name) cpu::use_instruction_set(name);
-        if (op == Op::cross_entropy) return own_->cross_entropy(work.cross_entropy());
-        work.multiply_with(*own_);
+    for (const std::string& set : sets | std::views::reverse) {
+      const auto run_on = [&work, op, set](Backend* kernels) {
+        return [&work, op, set, kernels] {
+          switch_to(set);
+          if (op == Op::cross_entropy) return kernels->cross_entropy(work.cross_entropy());
+          work.multiply_with(*kernels);
+        };
       };
-      contenders.push_back({.rung = *set, .chosen = *set == sets.front(), .run = run});
-    }
-    if (op == Op::gemm) {
-      contenders.push_back(
-          {.rung = Contender::kVendor, .run = [this, &work] { work.multiply_with(*eigen_); }});
+      contenders.push_back({.rung = set,
+                            .chosen = set == sets.front(),
+                            .run = run_on(own_.get()),
+                            .algorithm = [this, &work] { return own_algorithm(work); },
+                            .instruction_set = set});
+      if (op != Op::gemm) continue;
+      const auto eigen = [set] {
+        switch_to(set);
+        return Algorithm{cpu::vendor_gemm_name()};
+      };
+      contenders.push_back({.rung = Contender::kVendor,
+                            .run = run_on(eigen_.get()),
+                            .algorithm = eigen,
+                            .instruction_set = set});
     }
     return contenders;
   }
 
-  // One core's best of a few tries, for each thread.
-  double peak(Precision) override {
-    double best = 0;
-    for (int attempt = 0; attempt < 10; ++attempt) best = std::max(best, time_one_core());
-    return best * threads_;
+  std::map<std::string, double> peaks() override {
+    std::map<std::string, double> peaks;
+    for (const std::string& set : cpu::instruction_sets()) peaks[set] = core_peak(set) * threads_;
+    return peaks;
   }
 
-  int64_t l2_bytes() const override {
-    return std::max<int64_t>(sysconf(_SC_LEVEL2_CACHE_SIZE), 1 << 19) * threads_;
+  int64_t cache_bytes() const override { return cpu_cache_bytes(threads_); }
+
+  // Which is fastest depends on the processor's prefetchers.
+  std::vector<std::function<void()>> ways_to_read(const float* data, int64_t count) override {
+    std::vector<std::function<void()>> ways;
+    for (const auto& way : {std::pair{4, false}, {1, true}, {8, true}, {16, false}}) {
+      ways.emplace_back([=, parts = threads_] {
+        cpu::parallel_parts(parts, [&](int part) {
+          const auto [begin, end] = cpu::share(count, part, parts);
+          read_lines(data + begin, end - begin, way.first, way.second);
+        });
+      });
+    }
+    return ways;
   }
 
  private:
+  Algorithm own_algorithm(const Workload& work) const {
+    const Case& the_case = work.the_case();
+    if (the_case.op == Op::cross_entropy) return {"row by row"};
+    if (the_case.op == Op::gemm)
+      return {cpu::uses_dot_products(work.gemm()) ? "dot products" : "packed tiles"};
+    switch (cpu::conv_method({*own_, threads_}, the_case.conv)) {
+      case cpu::ConvMethod::pointwise:
+        return {"pointwise product"};
+      case cpu::ConvMethod::depthwise:
+        return {"depthwise"};
+      case cpu::ConvMethod::winograd:
+        return {"Winograd F(2x2, 3x3)", winograd_operations(the_case)};
+      default:
+        return {"direct"};
+    }
+  }
+
   std::unique_ptr<Backend> own_, eigen_;
   int threads_;
 };

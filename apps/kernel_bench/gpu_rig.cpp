@@ -1,5 +1,6 @@
 // A GPU, real or simulated: the contenders are the ladders' rungs, cuBLAS and cuDNN.
 #include <map>
+#include <utility>
 
 #include <apps/kernel_bench/rig.hpp>
 #include <ringlet/cuda/devices.hpp>
@@ -11,6 +12,7 @@
 namespace ringlet::RINGLET_GPU {
 namespace {
 
+using bench::Algorithm;
 using bench::Contender;
 using bench::Op;
 using bench::Workload;
@@ -48,6 +50,15 @@ Conv conv_args(const Workload& work) {
   return args;
 }
 
+// cuDNN does not say how many operations its transforms leave, so only memory bounds those.
+Algorithm vendor_algorithm(Vendor& vendor, const Workload& work) {
+  if (work.the_case().is_product()) return {"cuBLAS"};
+  const ConvAlgorithm chosen = vendor.conv_algorithm(conv_args(work).pass, work.the_case().conv);
+  Algorithm algorithm{.name = std::string("cuDNN ") + chosen.name, .error = chosen.error};
+  if (chosen.family != ConvAlgorithm::Family::direct) algorithm.operations = 0;
+  return algorithm;
+}
+
 // The operands are packed here, outside of what is timed, and both contenders read the same ones.
 std::vector<Contender> packed_products(const Context& context, const Gemm& args, Vendor& vendor) {
   const int64_t length = packed_length(args.k);
@@ -61,7 +72,8 @@ std::vector<Contender> packed_products(const Context& context, const Gemm& args,
   if (args.addend != nullptr) return contenders;  // cuBLAS's call is the bare product
   const Gemm shape{.m = args.m, .n = args.n, .k = length, .transpose_b = true, .c = args.c};
   contenders.push_back({Contender::kVendor, kBf16, kBf16, false,
-                        [=, &vendor] { vendor.gemm_bf16(shape, a->data(), b->data()); }});
+                        [=, &vendor] { vendor.gemm_bf16(shape, a->data(), b->data()); },
+                        [] { return Algorithm{"cuBLAS"}; }});
   return contenders;
 }
 
@@ -90,13 +102,36 @@ class GpuRig final : public bench::Rig {
                                         : std::vector<Contender>{};
     }
     auto contenders = op == Op::gemm ? rungs_for(context, work.gemm()) : rungs_for(context, conv_args(work));
-    contenders.push_back({Contender::kVendor, setting, setting, false, [&] { work.multiply_with(vendor); }});
+    contenders.push_back({Contender::kVendor, setting, setting, false, [&] { work.multiply_with(vendor); },
+                          [&] { return vendor_algorithm(vendor, work); }});
     return contenders;
   }
 
+  int plan_for(int multiprocessors) override { return std::exchange(gpu_.multiprocessors, multiprocessors); }
+
+  std::map<std::string, double> peaks() override {
+    std::map<std::string, double> peaks;
+    for (const Precision precision : {Precision::fp32, Precision::tf32, Precision::bf16}) {
+      if (has(precision)) peaks[bench::name_of(precision)] = peak(precision);
+    }
+    return peaks;
+  }
+
+  int64_t cache_bytes() const override { return attribute_of(index_, cudaDevAttrL2CacheSize); }
+
+  std::vector<std::function<void()>> ways_to_read(const float* data, int64_t count) override {
+    const auto total = std::make_shared<Scratch<>>(*backend_, 1);
+    return {[=, this] { backend_->sum(data, count, 1, total->data()); }};
+  }
+
+#ifdef RINGLET_SIMULATED
+  Counters count(const std::function<void()>& work) override { return sim::count(work); }
+#endif
+
+ private:
   // From the highest clock rate, and the dense multiply-adds that one multiprocessor does in a cycle. The
   // tensor cores of sm_86, sm_89 and sm_120 count as a workstation card's; a GeForce card has half the rate.
-  double peak(Precision precision) override {
+  double peak(Precision precision) const {
     const int architecture = architecture_of(index_), major = architecture / 10;
     const int fp32 = architecture <= 80 ? 64 : 128;
     int bf16 = 512;
@@ -107,13 +142,6 @@ class GpuRig final : public bench::Rig {
     return 2e3 * attribute_of(index_, cudaDevAttrClockRate) * gpu_.multiprocessors * rate;
   }
 
-  int64_t l2_bytes() const override { return attribute_of(index_, cudaDevAttrL2CacheSize); }
-
-#ifdef RINGLET_SIMULATED
-  Counters count(const std::function<void()>& work) override { return sim::count(work); }
-#endif
-
- private:
   std::unique_ptr<Backend> backend_;
   Gpu gpu_;
   int index_;

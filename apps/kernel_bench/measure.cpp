@@ -1,25 +1,34 @@
 #include <apps/kernel_bench/measure.hpp>
 
 #include <algorithm>
+#include <chrono>
 
 namespace ringlet::bench {
+namespace {
 
-// The flush reads four times the cache's size. Writing would leave dirty lines to slow the timed kernel.
+// Floats enough to push all else out of a cache: four times its size, or twice that of a very large one.
+int64_t floats_beyond(int64_t cache_bytes) {
+  return std::max(2 * cache_bytes, std::min<int64_t>(4 * cache_bytes, 256 << 20)) / 4;
+}
+
+}  // namespace
+
+// The flush only reads. Writing would leave dirty lines to slow the timed kernel.
 Stopwatch::Stopwatch(Rig& rig, int repeats, bool flush)
-    : backend_(rig.backend()),
-      repeats_(repeats),
-      flush_count_(flush ? rig.l2_bytes() : 0),
-      flush_(backend_, flush_count_ + 1) {
-  backend_.fill(flush_.data(), flush_count_, 1);
+    : rig_(rig), backend_(rig.backend()), repeats_(repeats), cache_bytes_(rig.cache_bytes()) {
+  if (!flush) return;
+  const int64_t count = floats_beyond(cache_bytes_);
+  backend_.fill(ballast_.emplace(backend_, count).data(), count, 1);
+  flush_ = rig.ways_to_read(ballast_->data(), count).front();
 }
 
 // All runs are queued before any is waited for. The host then stays ahead of a GPU, whose events measure the
 // kernels alone and not the calls that launch them.
-std::vector<double> Stopwatch::time_each(const std::function<void()>& run, int repeats) {
+std::vector<double> Stopwatch::time_each(const std::function<void()>& run, int repeats, bool flush) {
   std::vector<std::unique_ptr<Event>> events(2 * static_cast<size_t>(repeats));
   for (auto& event : events) event = backend_.make_event();
   for (size_t i = 0; i < events.size(); i += 2) {
-    if (flush_count_ > 0) backend_.sum(flush_.data(), flush_count_, 1, flush_.data() + flush_count_);
+    if (flush) flush_();
     events[i]->record(backend_.compute_stream());
     run();
     events[i + 1]->record(backend_.compute_stream());
@@ -31,25 +40,45 @@ std::vector<double> Stopwatch::time_each(const std::function<void()>& run, int r
   return seconds;
 }
 
-Timing Stopwatch::time(const std::function<void()>& run) {
+Timing Stopwatch::time(const std::function<void()>& run, int most_repeats, bool flush) {
   constexpr double kWarmUpSeconds = 0.05, kSeconds = 1, kShortest = 1e-9;
-  const double once = std::max(time_each(run, 1)[0], kShortest);
-  if (once < kWarmUpSeconds) time_each(run, static_cast<int>(std::min(kWarmUpSeconds / once, 10.0)));
+  const auto start = std::chrono::steady_clock::now();
+  const double once = std::max(time_each(run, 1, flush)[0], kShortest);
+  const std::chrono::duration<double> with_flush = std::chrono::steady_clock::now() - start;
+  if (once < kWarmUpSeconds) time_each(run, static_cast<int>(std::min(kWarmUpSeconds / once, 10.0)), false);
 
-  const int repeats = std::min(repeats_, static_cast<int>(std::max(kSeconds / once, 3.0)));
-  const std::vector<double> seconds = time_each(run, repeats);
+  const auto repeats =
+      static_cast<int>(std::min<double>(most_repeats, std::max(kSeconds / with_flush.count(), 3.0)));
+  const std::vector<double> seconds = time_each(run, repeats, flush);
   const double median = std::max((seconds[(repeats - 1) / 2] + seconds[repeats / 2]) / 2, kShortest);
-  return {median, (seconds[repeats - 1 - repeats / 4] - seconds[repeats / 4]) / median};
+  return {median, (seconds[repeats - 1 - repeats / 4] - seconds[repeats / 4]) / median,
+          std::max(seconds[0], kShortest)};
 }
 
-double Stopwatch::copy_bandwidth() {
-  const size_t most = backend_.device() == Device::cpu ? 64 << 20 : 1 << 30;
-  const auto count = static_cast<int64_t>(std::min(most, backend_.available_bytes() / 4) / sizeof(float));
+// A core that only reads can be much faster than one that copies, so a copy alone is no roof.
+Bandwidths Stopwatch::bandwidths() {
+  constexpr int kRepeats = 10;
+  const int64_t wanted =
+      std::max<int64_t>(floats_beyond(cache_bytes_), backend_.device() == Device::cpu ? 16 << 20 : 256 << 20);
+  const int64_t count =
+      std::min(wanted, static_cast<int64_t>(backend_.available_bytes() / 4 / sizeof(float)));
   const Scratch<> from(backend_, count), to(backend_, count);
   backend_.fill(from.data(), count, 1);
-  const size_t bytes = count * sizeof(float);
-  return 2.0 * static_cast<double>(bytes) /
-         time([&] { backend_.copy(to.data(), from.data(), bytes); }).seconds;
+  const double bytes = 4.0 * static_cast<double>(count);
+  const Timing copy =
+      time([&] { backend_.copy(to.data(), from.data(), count * sizeof(float)); }, kRepeats, false);
+  Bandwidths found{2 * bytes / copy.seconds, 2 * bytes / copy.best};
+  for (const auto& read : rig_.ways_to_read(from.data(), count)) {
+    found.memory = std::max(found.memory, bytes / time(read, kRepeats, false).best);
+  }
+  return found;
+}
+
+// The result may stay in the cache until after the clock stops. Without a flush, the operands may be there
+// too.
+double Stopwatch::memory_bytes(const Case& the_case) const {
+  const double may_be_cached = flush_ ? 4.0 * static_cast<double>(the_case.sizes()[2]) : the_case.bytes();
+  return the_case.bytes() - std::min(may_be_cached, static_cast<double>(cache_bytes_));
 }
 
 }  // namespace ringlet::bench

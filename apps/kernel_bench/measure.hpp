@@ -1,5 +1,7 @@
-// Timing: events around each run, after a warm-up, with the L2 cache flushed.
+// Timing: events around each run, after a warm-up, with the caches flushed. And the roof over the times.
 #pragma once
+
+#include <optional>
 
 #include <apps/kernel_bench/rig.hpp>
 
@@ -8,24 +10,37 @@ namespace ringlet::bench {
 struct Timing {
   double seconds = 0;  // the median
   double spread = 0;   // between the quartiles, as a share of the median
+  double best = 0;
+
+  bool is_noisy() const { return spread > 0.1; }
+};
+
+// Bytes a second, read and written.
+struct Bandwidths {
+  double copy = 0;    // of a large copy, by its median time
+  double memory = 0;  // the best run of that or of plain reading: the roofline's slope
 };
 
 class Stopwatch {
  public:
   Stopwatch(Rig& rig, int repeats, bool flush);
 
-  // A slow kernel gets fewer repeats: about a second's worth, and at least three.
-  Timing time(const std::function<void()>& run);
-  // The bytes a second that a large copy reads and writes: the memory's share of the roofline.
-  double copy_bandwidth();
+  // A slow kernel gets fewer repeats: about a second's worth, flushes included, and at least three.
+  Timing time(const std::function<void()>& run) { return time(run, repeats_, flush_ != nullptr); }
+  Bandwidths bandwidths();
+  // The part of a case's bytes that must cross from or to memory while it is timed.
+  double memory_bytes(const Case& the_case) const;
 
  private:
-  std::vector<double> time_each(const std::function<void()>& run, int repeats);
+  std::vector<double> time_each(const std::function<void()>& run, int repeats, bool flush);
+  Timing time(const std::function<void()>& run, int most_repeats, bool flush);
 
+  Rig& rig_;
   Backend& backend_;
   int repeats_;
-  int64_t flush_count_;
-  Scratch<> flush_;
+  int64_t cache_bytes_;
+  std::optional<Scratch<>> ballast_;
+  std::function<void()> flush_;
 };
 
 }  // namespace ringlet::bench

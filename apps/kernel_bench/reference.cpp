@@ -27,6 +27,7 @@ std::vector<int64_t> sample(int64_t count, int64_t cost_of_each) {
   Random random({1});
   std::generate(indices.begin() + 1, indices.end(), [&] { return random.below(count); });
   indices.back() = count - 1;
+  std::ranges::sort(indices);  // neighbours read the same memory
   return indices;
 }
 
@@ -49,53 +50,54 @@ Sum product_element(const Gemm& product, const Inputs& inputs, int64_t index) {
   return sum;
 }
 
-// One multiply-add of a convolution, which joins an element of x, one of the weights and one of y. Each pass
-// sums the terms that meet in one of the three.
-struct Term {
-  int64_t window;  // a pixel of y
-  int filter, tap, channel;
-};
-
+// A convolution's multiply-add joins an element of x, one of the weights and one of y. Each pass sums those
+// that meet in one of the three. The inner loops only step through memory: a division each would cost most.
 Sum conv_element(const Case& the_case, const Inputs& inputs, int64_t index) {
   const ConvShape& conv = the_case.conv;
   const int channels = conv.in_channels / conv.groups, filters = conv.out_channels / conv.groups;
-  const int taps = conv.kernel_h * conv.kernel_w, windows = conv.out_h * conv.out_w;
+  const int64_t taps = int64_t{conv.kernel_h} * conv.kernel_w;
   Sum sum;
-  const auto add = [&](const Term& term) {
-    const int64_t row =
-        term.window % windows / conv.out_w * conv.stride - conv.padding + term.tap / conv.kernel_w;
-    const int64_t column = term.window % conv.out_w * conv.stride - conv.padding + term.tap % conv.kernel_w;
-    if (row < 0 || row >= conv.in_h || column < 0 || column >= conv.in_w) return;
-    const int64_t pixel = (term.window / windows * conv.in_h + row) * conv.in_w + column;
-    const int64_t x = pixel * conv.in_channels + term.filter / filters * channels + term.channel;
-    const int64_t weight = (int64_t{term.filter} * taps + term.tap) * channels + term.channel;
-    const int64_t y = term.window * conv.out_channels + term.filter;
-    if (the_case.op == Op::conv_forward) sum.add(inputs.first[x], inputs.second[weight]);
-    if (the_case.op == Op::conv_backward_data && x == index) sum.add(inputs.first[y], inputs.second[weight]);
-    if (the_case.op == Op::conv_backward_weight) sum.add(inputs.first[x], inputs.second[y]);
+  const auto add = [&](int64_t count, int64_t first, int64_t first_step, int64_t second,
+                       int64_t second_step) {
+    for (int64_t i = 0; i < count; ++i) {
+      sum.add(inputs.first[first + i * first_step], inputs.second[second + i * second_step]);
+    }
   };
+  // The pixel of x that a tap meets in a window, or -1 in the padding. Both count within one image.
+  const auto pixel_of = [&](int64_t window, int64_t tap) -> int64_t {
+    const int64_t row = window / conv.out_w * conv.stride - conv.padding + tap / conv.kernel_w;
+    const int64_t column = window % conv.out_w * conv.stride - conv.padding + tap % conv.kernel_w;
+    return row < 0 || row >= conv.in_h || column < 0 || column >= conv.in_w ? -1 : row * conv.in_w + column;
+  };
+  const int64_t pixels = int64_t{conv.in_h} * conv.in_w, windows = int64_t{conv.out_h} * conv.out_w;
 
-  const int64_t terms = the_case.terms();
   if (the_case.op == Op::conv_forward) {
-    const auto filter = static_cast<int>(index % conv.out_channels);
-    for (int i = 0; i < terms; ++i) add({index / conv.out_channels, filter, i / channels, i % channels});
+    const int64_t filter = index % conv.out_channels, window = index / conv.out_channels;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t pixel = pixel_of(window % windows, tap);
+      const int64_t x = (window / windows * pixels + pixel) * conv.in_channels + filter / filters * channels;
+      if (pixel >= 0) add(channels, x, 1, (filter * taps + tap) * channels, 1);
+    }
   } else if (the_case.op == Op::conv_backward_weight) {
-    const auto filter = static_cast<int>(index / channels / taps);
-    const auto tap = static_cast<int>(index / channels % taps);
-    for (int64_t window = 0; window < terms; ++window) {
-      add({window, filter, tap, static_cast<int>(index % channels)});
+    const int64_t filter = index / channels / taps, channel = filter / filters * channels + index % channels;
+    for (int64_t window = 0; window < windows; ++window) {
+      const int64_t pixel = pixel_of(window, index / channels % taps);
+      if (pixel < 0) continue;
+      add(conv.batch, pixel * conv.in_channels + channel, pixels * conv.in_channels,
+          window * conv.out_channels + filter, windows * conv.out_channels);
     }
   } else {
-    // For each tap, the nearest window. `add` passes over it unless it lands on this very pixel.
-    const int64_t pixel = index / conv.in_channels, image = pixel / conv.in_w / conv.in_h;
-    const auto channel = static_cast<int>(index % conv.in_channels);
-    for (int i = 0; i < terms; ++i) {
-      const int tap = i / filters;
-      const int64_t row = (pixel / conv.in_w % conv.in_h + conv.padding - tap / conv.kernel_w) / conv.stride;
+    const int64_t channel = index % conv.in_channels, filter = channel / channels * filters;
+    const int64_t pixel = index / conv.in_channels % pixels, image = index / conv.in_channels / pixels;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      // The nearest window, which counts only if the tap lands on this very pixel.
+      const int64_t row = (pixel / conv.in_w + conv.padding - tap / conv.kernel_w) / conv.stride;
       const int64_t column = (pixel % conv.in_w + conv.padding - tap % conv.kernel_w) / conv.stride;
       if (row < 0 || row >= conv.out_h || column < 0 || column >= conv.out_w) continue;
-      add({image * windows + row * conv.out_w + column, channel / channels * filters + i % filters, tap,
-           channel % channels});
+      const int64_t window = row * conv.out_w + column;
+      if (pixel_of(window, tap) != pixel) continue;
+      add(filters, (image * windows + window) * conv.out_channels + filter, 1,
+          (filter * taps + tap) * channels + channel % channels, taps * channels);
     }
   }
   return sum;

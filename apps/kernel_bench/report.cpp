@@ -2,15 +2,18 @@
 
 #include <fmt/format.h>
 
+#include <algorithm>
+
 #include <ringlet/io/json_text.hpp>
 
 namespace ringlet::bench {
 namespace {
 
 std::string speed_columns(const Speed& speed) {
-  return fmt::format("{:>11.1f} {:>6.1f}% {:>10} {:>8.1f} {:>8.1f}% {:>9}", speed.seconds * 1e6,
-                     100 * speed.spread, speed.gflops > 0 ? fmt::format("{:.1f}", speed.gflops) : "-",
-                     speed.gb_per_second, 100 * speed.roofline,
+  return fmt::format("{:>11.1f} {:>6.1f}%{} {:>9} {:>8.1f} {:>9} {:<7} {:>9}", speed.seconds * 1e6,
+                     100 * speed.spread, speed.is_noisy() ? '~' : ' ',
+                     speed.gflops > 0 ? fmt::format("{:.1f}", speed.gflops) : "-", speed.gb_per_second,
+                     speed.roofline ? fmt::format("{:.1f}%", 100 * *speed.roofline) : "-", speed.bound,
                      speed.vendor_ratio ? fmt::format("{:.2f}x", *speed.vendor_ratio) : "-");
 }
 
@@ -30,6 +33,9 @@ class JsonObject {
   }
   JsonObject& text(const std::string& key, const std::string& value) { return raw(key, json_string(value)); }
   JsonObject& number(const std::string& key, double value) { return raw(key, json_number(value)); }
+  JsonObject& number(const std::string& key, std::optional<double> value) {
+    return raw(key, value ? json_number(*value) : "null");
+  }
   JsonObject& whole(const std::string& key, int64_t value) { return raw(key, std::to_string(value)); }
   JsonObject& flag(const std::string& key, bool value) { return raw(key, value ? "true" : "false"); }
 
@@ -43,12 +49,17 @@ std::string result_as_json(const Case& the_case, const Result& result) {
   JsonObject json;
   json.text("op", name_of(the_case.op)).text("shape", the_case.shape).text("recipe", the_case.source);
   json.text("rung", result.rung).text("precision", name_of(result.precision)).flag("chosen", result.chosen);
-  json.flag("correct", result.verdict.problem.empty()).number("error", result.verdict.error);
-  if (!result.verdict.problem.empty()) json.text("problem", result.verdict.problem);
+  json.text("algorithm", result.algorithm.empty() ? result.rung : result.algorithm);
+  if (!result.instruction_set.empty()) json.text("instruction_set", result.instruction_set);
+  if (!result.refusal.empty()) return json.text("refused", result.refusal).str();
+  json.flag("correct", !result.is_wrong()).number("error", result.verdict.error);
+  if (result.is_wrong()) json.text("problem", result.verdict.problem);
   if (const auto& speed = result.speed) {
     json.number("seconds", speed->seconds).number("spread", speed->spread).number("gflops", speed->gflops);
     json.number("gb_per_second", speed->gb_per_second).number("roofline", speed->roofline);
-    json.raw("vendor_ratio", speed->vendor_ratio ? json_number(*speed->vendor_ratio) : "null");
+    json.number("vendor_ratio", speed->vendor_ratio).flag("noisy", speed->is_noisy());
+    json.raw("bound", speed->roofline ? json_string(speed->bound) : "null").text("unit", result.unit);
+    json.number("operations", speed->operations).number("memory_bytes", speed->memory_bytes);
   }
   if (const auto& counters = result.counters) {
     json.number("sectors_per_load", counters->global_loads.sectors_per_request());
@@ -68,16 +79,30 @@ std::string CaseResults::title() const {
   return fmt::format("{} {}{}", name_of(the_case.op), the_case.shape, source);
 }
 
+int Report::checked() const {
+  int count = 0;
+  for (const CaseResults& of_case : cases) count += std::ranges::count(of_case.results, "", &Result::refusal);
+  return count;
+}
+
+int Report::wrong() const {
+  int count = 0;
+  for (const CaseResults& of_case : cases) count += std::ranges::count_if(of_case.results, &Result::is_wrong);
+  return count;
+}
+
 std::string table_heading(const Report& report) {
   std::string text = report.description + "\n";
   std::string columns = "error, as a share of what is allowed";
   if (report.mode == Mode::time) {
-    text += fmt::format("Roofline: a copy moves {:.1f} GB/s", report.copy_bandwidth / 1e9);
-    for (const auto& [precision, peak] : report.peaks) {
-      text += fmt::format("; {} peaks at {:.0f} GFLOP/s", name_of(precision), peak / 1e9);
+    text += fmt::format("Roofline: memory moves {:.1f} GB/s (a copy, {:.1f}) behind {:.1f} MiB of cache",
+                        report.memory_bandwidth / 1e9, report.copy_bandwidth / 1e9,
+                        static_cast<double>(report.cache_bytes) / (1 << 20));
+    for (const auto& [unit, peak] : report.peaks) {
+      text += fmt::format("; {} peaks at {:.0f} GFLOP/s", unit, peak / 1e9);
     }
-    text += "\n";
-    columns = "  median µs  spread    GFLOP/s     GB/s  roofline vs vendor";
+    text += "\n~ marks a spread over 10%: the machine was busy, or the kernel is too short to time well.\n";
+    columns = "  median µs  spread    GFLOP/s     GB/s  roofline bound   vs vendor  algorithm";
   } else if (report.mode == Mode::count) {
     text += "These are counts, not times. \"used\" is the share of the sectors' bytes that was asked for.\n";
     columns = "sectors/load  used sectors/store  used  bytes moved  conflicts barriers";
@@ -89,9 +114,12 @@ std::string table_rows(const CaseResults& of_case) {
   std::string text = of_case.title() + "\n";
   for (const Result& result : of_case.results) {
     std::string columns = fmt::format("ok {:.3f}", result.verdict.error);
-    if (!result.verdict.problem.empty()) columns = "WRONG: " + result.verdict.problem;
+    if (!result.refusal.empty()) columns = "refused: " + result.refusal;
+    if (result.is_wrong()) columns = "WRONG: " + result.verdict.problem;
     if (result.speed) columns = speed_columns(*result.speed);
     if (result.counters) columns = counter_columns(result);
+    if (!result.algorithm.empty() && !result.is_wrong() && result.refusal.empty())
+      columns += "  " + result.algorithm;
     text += fmt::format(" {} {:<16} {} {}\n", result.chosen ? '*' : ' ', result.rung,
                         name_of(result.precision), columns);
   }
@@ -103,7 +131,14 @@ std::string as_json(const Report& report) {
   json.text("device", report.device).text("description", report.description);
   if (report.mode == Mode::time) {
     JsonObject peaks;
-    for (const auto& [precision, peak] : report.peaks) peaks.number(name_of(precision), peak / 1e9);
+    double highest = 0;
+    for (const auto& [unit, peak] : report.peaks) {
+      peaks.number(unit, peak / 1e9);
+      highest = std::max(highest, peak);
+    }
+    if (report.device == "cpu") peaks.number("fp32", highest / 1e9);
+    json.number("memory_gb_per_second", report.memory_bandwidth / 1e9)
+        .whole("cache_bytes", report.cache_bytes);
     json.number("copy_gb_per_second", report.copy_bandwidth / 1e9).raw("peak_gflops", peaks.str());
   }
   std::vector<std::string> lines;

@@ -1,6 +1,7 @@
 // What the benchmark needs of a device.
 #pragma once
 
+#include <map>
 #include <memory>
 #include <string>
 #include <vector>
@@ -19,9 +20,14 @@ class Rig {
   // The rungs that can compute the workload under this setting, lowest first, then the vendor's library.
   virtual std::vector<Contender> contenders(const Workload& workload, Precision setting) = 0;
 
-  // Operations a second, at most.
-  virtual double peak(Precision precision) = 0;
-  virtual int64_t l2_bytes() const = 0;
+  // Has a GPU's kernels plan for this many multiprocessors. Returns the number before.
+  virtual int plan_for(int multiprocessors) { return multiprocessors; }
+
+  // Operations a second, at most, by Contender::unit.
+  virtual std::map<std::string, double> peaks() = 0;
+  virtual int64_t cache_bytes() const = 0;
+  // Each queues one pass that reads all of `data` and writes next to nothing.
+  virtual std::vector<std::function<void()>> ways_to_read(const float* data, int64_t count) = 0;
   // Only the simulator counts.
   virtual sim::Counters count(const std::function<void()>&) { return {}; }
 };

@@ -47,6 +47,18 @@ const T* Workload::upload(const std::vector<T>& values) {
   return static_cast<const T*>(array);
 }
 
+void Workload::restore_inputs() const {
+  const auto restore = [&]<class T>(const T* array, const std::vector<T>& values) {
+    if (array != nullptr) backend_.upload(const_cast<T*>(array), values.data(), values.size() * sizeof(T));
+  };
+  const Inputs inputs(case_);
+  restore(first, inputs.first);
+  restore(second, inputs.second);
+  restore(bias, inputs.bias);
+  restore(addend_, inputs.addend);
+  restore(targets_, inputs.targets);
+}
+
 Gemm Workload::gemm() const {
   Gemm args = case_.product;
   args.a = first;
@@ -79,6 +91,7 @@ Verdict Workload::check(const Contender& contender) const {
   backend_.fill(result, result_size + kFence, NAN);
   if (case_.op == Op::cross_entropy && case_.fused) backend_.copy(result, first, first_size * sizeof(float));
   contender.run();
+  backend_.compute_stream().synchronize();
 
   const std::vector<float> values = download();
   float fence[kFence];
@@ -94,7 +107,7 @@ Verdict Workload::check(const Contender& contender) const {
   // cuDNN may use Winograd's or Fourier's transform, which mix the rounding of neighbouring results.
   const bool may_transform = contender.rung == Contender::kVendor && !case_.is_product();
   const double slack = may_transform ? 2e-4 * std::sqrt(static_cast<double>(case_.terms())) : 1e-30;
-  const double share = tolerance(case_, contender.operands);
+  const double share = tolerance(case_, contender.operands) + contender.algorithm().error;
   Verdict verdict;
   for (const auto& [index, value, size] : expected_) {
     const double error = std::abs(values[index] - value) / (share * size + slack);

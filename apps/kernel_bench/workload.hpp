@@ -3,12 +3,20 @@
 
 #include <functional>
 #include <list>
+#include <optional>
 #include <string>
 
 #include <apps/kernel_bench/reference.hpp>
 #include <ringlet/core/scratch.hpp>
 
 namespace ringlet::bench {
+
+struct Algorithm {
+  std::string name;
+  // What it really does, where that is not the definition's count. 0 if nobody knows.
+  std::optional<double> operations;
+  double error = 0;  // that its transforms add to the tolerance
+};
 
 // One way to compute a workload.
 struct Contender {
@@ -19,6 +27,13 @@ struct Contender {
   Precision operands = Precision::fp32;  // what it rounds them to, which may be finer
   bool chosen = false;                   // training would use it
   std::function<void()> run;
+  // A function, since the vendor's library is opened only when asked. Empty where the rung's name says it
+  // all.
+  std::function<Algorithm()> algorithm = [] { return Algorithm{}; };
+  std::string instruction_set;  // on the CPU
+
+  // The arithmetic units whose peak bounds it.
+  std::string unit() const { return instruction_set.empty() ? name_of(operands) : instruction_set; }
 };
 
 struct Verdict {
@@ -50,6 +65,8 @@ class Workload {
 
   // Runs it once. Every result must be finite, the expected ones close, and the memory behind them untouched.
   Verdict check(const Contender& contender) const;
+  // For after a kernel that may have written to them.
+  void restore_inputs() const;
   // The results of the last run.
   std::vector<float> download() const;
 

@@ -5,21 +5,12 @@
 namespace ringlet::cpu {
 namespace {
 
-// Then the images are a matrix of [pixels, channels], and the convolution is a Linear layer.
-bool is_pointwise(const ConvShape& shape) {
-  return shape.kernel_h == 1 && shape.kernel_w == 1 && shape.stride == 1 && shape.padding == 0 &&
-         shape.groups == 1;
-}
-
-bool is_depthwise(const ConvShape& shape) {
-  return shape.groups == shape.in_channels && shape.groups == shape.out_channels;
-}
-
 int64_t output_pixels(const ConvShape& shape) { return int64_t{shape.batch} * shape.out_h * shape.out_w; }
 
 void filter(const Context& context, const ConvShape& shape, const Filtering& args) {
   if (shape.batch == 0) return;
-  if (is_pointwise(shape)) {
+  const ConvMethod method = conv_method(context, shape);
+  if (method == ConvMethod::pointwise) {
     gemm(context, {.m = output_pixels(shape),
                    .n = args.backward ? shape.in_channels : shape.out_channels,
                    .k = args.backward ? shape.out_channels : shape.in_channels,
@@ -29,9 +20,9 @@ void filter(const Context& context, const ConvShape& shape, const Filtering& arg
                    .c = args.target,
                    .bias = args.bias,
                    .activation = args.relu ? Activation::relu : Activation::none});
-  } else if (is_depthwise(shape)) {
+  } else if (method == ConvMethod::depthwise) {
     filter_depthwise(context, shape, args);
-  } else if (winograd_pays(context, shape)) {
+  } else if (method == ConvMethod::winograd) {
     filter_winograd(context, shape, args);
   } else {
     filter_dense(context, shape, args);
@@ -39,6 +30,16 @@ void filter(const Context& context, const ConvShape& shape, const Filtering& arg
 }
 
 }  // namespace
+
+ConvMethod conv_method(const Context& context, const ConvShape& shape) {
+  // Then the images are a matrix of [pixels, channels], and the convolution is a Linear layer.
+  if (shape.kernel_h == 1 && shape.kernel_w == 1 && shape.stride == 1 && shape.padding == 0 &&
+      shape.groups == 1) {
+    return ConvMethod::pointwise;
+  }
+  if (shape.groups == shape.in_channels && shape.groups == shape.out_channels) return ConvMethod::depthwise;
+  return winograd_pays(context, shape) ? ConvMethod::winograd : ConvMethod::dense;
+}
 
 void conv(const Context& context, const ConvShape& shape, const float* x, const float* weight,
           const float* bias, Activation activation, float* y) {
@@ -52,7 +53,8 @@ void conv_backward_data(const Context& context, const ConvShape& shape, const fl
 
 void conv_backward_weight(const Context& context, const ConvShape& shape, const float* x, const float* dy,
                           float* dweight) {
-  if (is_pointwise(shape)) {
+  const ConvMethod method = conv_method(context, shape);
+  if (method == ConvMethod::pointwise) {
     gemm(context, {.m = shape.out_channels,
                    .n = shape.in_channels,
                    .k = output_pixels(shape),
@@ -60,9 +62,9 @@ void conv_backward_weight(const Context& context, const ConvShape& shape, const 
                    .transpose_a = true,
                    .b = x,
                    .c = dweight});
-  } else if (is_depthwise(shape)) {
+  } else if (method == ConvMethod::depthwise) {
     depthwise_weight_gradient(context, shape, x, dy, dweight);
-  } else if (winograd_pays(context, shape)) {
+  } else if (method == ConvMethod::winograd) {
     winograd_weight_gradient(context, shape, x, dy, dweight);
   } else {
     dense_weight_gradient(context, shape, x, dy, dweight);

@@ -207,12 +207,14 @@ void multiply_split_by_depth(const Context& context, const Gemm& args, const Gem
 
 }  // namespace
 
+bool uses_dot_products(const Gemm& args) {
+  return args.transpose_b && !args.transpose_a && args.k >= 64 &&
+         (args.m <= GemmPlan::kFewRows || args.n < 16);
+}
+
 void gemm(const Context& context, const Gemm& args) {
   if (args.m == 0 || args.n == 0) return;
-  if (args.transpose_b && !args.transpose_a && args.k >= 64 &&
-      (args.m <= GemmPlan::kFewRows || args.n < 16)) {
-    return gemm_by_dot_products(context, args);
-  }
+  if (uses_dot_products(args)) return gemm_by_dot_products(context, args);
   if (gemm_by_skipping_zeros(context, args)) return;
 
   const GemmPlan plan(context, args);

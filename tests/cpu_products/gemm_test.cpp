@@ -69,6 +69,8 @@ TEST_CASE("gemm: random and empty shapes, by hand and by Eigen") {
     for (int i = 0; i < 4; ++i) {
       check_gemm(0, 5, 3, i % 2 == 1, i >= 2, multiply);
       check_gemm(5, 0, 3, i % 2 == 1, i >= 2, multiply);
+      check_gemm(1, 37, 70, i % 2 == 1, i >= 2, multiply);
+      check_gemm(37, 1, 70, i % 2 == 1, i >= 2, multiply);
       check_gemm(7, 19, 0, i % 2 == 1, i >= 2, multiply);
     }
     check_gemm(50, 150, 140, true, false, multiply);

@@ -2,6 +2,10 @@
 
 import json
 import math
+import os
+import re
+import subprocess
+from pathlib import Path
 from xml.etree import ElementTree
 
 import harness
@@ -14,27 +18,65 @@ def bench(folder, *flags):
 
 
 def need_sim():
-    finished = harness.run("kernel_bench", "--device", "sim", "--shape", "1x1", status=None)
-    if finished.returncode == 2:
-        pytest.skip(finished.stderr)
+    harness.program("sim_test")
 
 
 def test_cpu_figures_follow_from_the_median(tmp_path):
     flags = ["--device", "cpu", "--shape", "64x48x32,nt", "--repeats", 3, "--plot", tmp_path / "chart.svg"]
     report, table = bench(tmp_path, *flags)
-    results = {result["rung"]: result for result in report["results"]}
-    assert {"portable", "vendor"} <= results.keys()
-    assert sum(result["chosen"] for result in results.values()) == 1
-    operations, moved = 2 * 64 * 48 * 32, 4 * (64 * 32 + 32 * 48 + 64 * 48)
-    least = max(operations / report["peak_gflops"]["fp32"], moved / report["copy_gb_per_second"]) / 1e9
-    for rung, result in results.items():
-        assert result["correct"] and result["spread"] >= 0 and rung in table
-        assert math.isclose(result["gflops"], operations / result["seconds"] / 1e9)
-        assert math.isclose(result["gb_per_second"], moved / result["seconds"] / 1e9)
-        assert math.isclose(result["roofline"], least / result["seconds"])
-        assert math.isclose(result["vendor_ratio"], results["vendor"]["seconds"] / result["seconds"])
-    bars = ElementTree.parse(tmp_path / "chart.svg").findall("{*}rect[@x]")
-    assert len(bars) == len(results)
+    results = report["results"]
+    eigen = {result["instruction_set"]: result for result in results if result["rung"] == "vendor"}
+    assert "portable" in eigen and eigen.keys() == {result["rung"] for result in results} - {"vendor"}
+    assert all(
+        re.fullmatch(rf"Eigen [\d.]+ for {name}", result["algorithm"]) for name, result in eigen.items()
+    )
+    assert sum(result["chosen"] for result in results) == 1
+    assert report["memory_gb_per_second"] >= report["copy_gb_per_second"]
+    operations, read, written = 2 * 64 * 48 * 32, 4 * (64 * 32 + 32 * 48), 4 * 64 * 48
+    for result in results:
+        seconds, name = result["seconds"], result["instruction_set"]
+        least = {
+            "compute": operations / report["peak_gflops"][name],
+            "memory": read / report["memory_gb_per_second"],
+        }
+        assert result["correct"] and result["algorithm"] in table
+        assert result["noisy"] == (result["spread"] > 0.1)
+        assert math.isclose(result["gflops"], operations / seconds / 1e9)
+        assert math.isclose(result["gb_per_second"], (read + written) / seconds / 1e9)
+        assert math.isclose(result["roofline"], max(least.values()) / 1e9 / seconds)
+        assert least[result["bound"]] == max(least.values())
+        assert math.isclose(result["vendor_ratio"], eigen[name]["seconds"] / seconds)
+    assert table.count("%~") == sum(result["noisy"] for result in results)
+    chart = ElementTree.parse(tmp_path / "chart.svg")
+    assert len(chart.findall("{*}rect[@x]")) == len(results)
+    assert sum("64x48x32" in (tip.text or "") for tip in chart.findall("{*}circle/{*}title")) == len(results)
+
+
+def test_the_roofline_counts_what_the_algorithm_has_to_do(tmp_path):
+    shapes = "16x14x14x32x64,k3,p1 2x8x8x4x4,k1,s2 2x1x1x4x4,k3,p1"
+    flags = ["--device", "cpu", "--op", "conv_forward", "--shape", shapes, "--rung", "chosen", "--repeats", 1]
+    report, _ = bench(tmp_path, *flags)
+    winograd, strided, one_pixel = report["results"]
+    assert winograd["algorithm"].startswith("Winograd") and strided["algorithm"] == "direct"
+    assert winograd["operations"] == 2 * 16 * (16 * 7 * 7) * 32 * 64
+    assert strided["memory_bytes"] == 4 * (2 * 4 * 4 * 4 + 4 * 4)  # a quarter of the pixels
+    assert math.isclose(one_pixel["memory_bytes"], 4 * (2 * 4 + 4 * 4))  # one of the nine taps
+    sizes = Path("/sys/devices/system/cpu/cpu0/cache").glob("index*/size")
+    assert report["cache_bytes"] >= max(
+        (int(size.read_text().strip("K\n")) << 10 for size in sizes), default=1
+    )
+
+
+def test_each_copy_of_eigen_keeps_its_code_to_itself():
+    """The linker keeps one copy of a shared function, whose instructions the processor might lack."""
+    objects = list(harness.BUILD.glob("cpu/CMakeFiles/ringlet_eigen_*.dir/**/*.o"))
+    assert objects
+    for path in objects:
+        name = re.findall(r"ringlet_(eigen_\w+)", str(path))[-1]
+        for line in subprocess.check_output(["nm", "--defined-only", path], text=True).splitlines():
+            _, kind, symbol = line.split()
+            assert "_GLOBAL__sub_I" not in symbol
+            assert kind not in "WT" or name in symbol or symbol == "__clang_call_terminate"
 
 
 def test_taps_on_the_padding_are_not_counted_as_work(tmp_path):
@@ -52,6 +94,7 @@ def test_a_misspelt_rung_is_named():
 
 def test_check_only_checks(tmp_path):
     report, table = bench(tmp_path, "--device", "cpu", "--check", "--shape", "awkward")
+    assert len({result["shape"] for result in report["results"]}) > 50
     assert all(result["correct"] and "seconds" not in result for result in report["results"])
     assert f"{len(report['results'])} results checked against float64, 0 wrong" in table
 
@@ -73,6 +116,80 @@ def test_the_vendor_gets_the_same_problem_at_each_precision(tmp_path):
     report, _ = bench(tmp_path, "--device", "sim", "--check", "--shape", shapes, "--rung", "vendor")
     assert len(report["results"]) == 4 * 3 + 1
     assert all(result["correct"] for result in report["results"])
+
+
+def test_a_shape_that_cudnn_refuses_is_a_marked_row(tmp_path):
+    need_sim()
+    harness.require_double("cudnn")
+    flags = [
+        "--device",
+        "sim",
+        "--check",
+        "--op",
+        "conv_forward",
+        "--precision",
+        "fp32",
+        "--rung",
+        "chosen,vendor",
+    ]
+    report, table = bench(tmp_path, *flags, "--shape", "1x4x4x2x3,k2,p3 1x6x6x2x3,k5,p2")
+    own, refused, _, winograd = report["results"]
+    assert own["correct"] and "correct" not in refused and f"refused: {refused['refused']}" in table
+    assert winograd["correct"] and "winograd" in winograd["algorithm"].lower()
+    assert "3 results checked against float64, 0 wrong" in table
+
+
+def test_a_fault_names_its_rung_shape_and_line_and_the_others_still_run(tmp_path):
+    flags = ["--device", "sim", "--check", "--op", "gemm", "--precision", "fp32", "--shape", "16x16x4 2x2x2"]
+    flags += ["--rung", "overrun,unbounded,for_four,naive", "--json", tmp_path / "results.json"]
+    table = harness.run("faulty_bench", *flags, status=1).stdout
+    results = json.loads((tmp_path / "results.json").read_text())["results"]
+    problems = {(result["shape"], result["rung"]): result.get("problem") for result in results}
+    for shape in ("16x16x4", "2x2x2"):
+        assert re.search(
+            r"\(rung.cuh:\d+ from faulty_rungs.cu:9\).*out of bounds", problems[shape, "overrun"]
+        )
+        assert "__launch_bounds__(128), and gets a block of 256" in problems[shape, "unbounded"]
+        assert problems[shape, "naive"] is None
+    assert re.match("on 132 multiprocessors, .*a race", problems["16x16x4", "for_four"])
+    assert problems["2x2x2", "for_four"] is None
+    assert "8 results checked against float64, 5 wrong" in table
+
+
+def test_the_simulated_gpu_can_be_another(tmp_path):
+    need_sim()
+    flags = ["--device", "sim", "--shape", "32x32x512", "--rung", "chosen", "--sm", 75]
+    (few,), (many,) = (
+        bench(tmp_path, *flags, "--multiprocessors", count)[0]["results"] for count in (1, 132)
+    )
+    assert (few["precision"], few["launches"], many["launches"]) == ("fp32", 1, 2)
+
+
+@pytest.mark.parametrize(("name", "hint"), [("rung", "never written"), ("race", "any order: a race")])
+def test_the_exercises_check_themselves(name, hint):
+    assert "Solved" in harness.run(f"solution_{name}").stdout
+    assert hint in harness.run(f"exercise_{name}", status=1).stdout
+
+
+def test_bars_share_one_scale_that_is_logarithmic_over_decades(tmp_path):
+    need_sim()
+    flags = ["--device", "sim", "--op", "gemm", "--rung", "coalesced", "--precision", "fp32"]
+    for shapes, scale in (("8x32x8 8x32x16 8x32x32", float), ("1x1x1 8x32x8 32x32x32", math.log)):
+        report, _ = bench(tmp_path, *flags, "--shape", shapes, "--plot", tmp_path / "chart.svg")
+        a, b, c = (scale(result["bytes_moved"]) for result in report["results"])
+        bars = ElementTree.parse(tmp_path / "chart.svg").findall("{*}rect[@x]")
+        x, y, z = (float(bar.attrib["width"]) for bar in bars)
+        assert math.isclose((y - x) / (z - x), (b - a) / (c - a), rel_tol=0.01)
+
+
+def test_comm_bench_draws_its_times_and_names_the_machine(tmp_path):
+    flags = ["--device", "cpu", "--nproc", 2, "--threads", 1, "--sizes", "1K,64K", "--iters", 2, "--json"]
+    lines = harness.run("comm_bench", *flags, "--plot", tmp_path / "chart.svg").stdout.splitlines()
+    rows = [json.loads(line) for line in lines]
+    assert [(row["device"], row["host"]) for row in rows] == 2 * [("cpu", os.uname().nodename)]
+    assert "1 thread" in rows[0]["machine"]
+    tips = [tip.text for tip in ElementTree.parse(tmp_path / "chart.svg").findall("{*}circle/{*}title")]
+    assert sum(str(tip).startswith("all_reduce: ") for tip in tips) == 4
 
 
 @pytest.mark.parametrize(

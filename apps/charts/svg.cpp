@@ -1,0 +1,119 @@
+#include <apps/charts/svg.hpp>
+
+#include <fmt/core.h>
+
+#include <algorithm>
+#include <cmath>
+
+namespace ringlet::charts {
+namespace {
+
+constexpr const char* kGridColour = "#dddddd";
+
+std::string escaped(const std::string& content) {
+  std::string text;
+  for (const char letter : content) {
+    if (letter == '<' || letter == '>' || letter == '&') {
+      text += fmt::format("&#{};", int{letter});
+    } else {
+      text += static_cast<unsigned char>(letter) < ' ' ? ' ' : letter;
+    }
+  }
+  return text;
+}
+
+std::pair<double, double> positive_range(std::vector<double> values) {
+  std::erase_if(values, [](double value) { return !(value > 0 && std::isfinite(value)); });
+  if (values.empty()) return {1, 1};
+  return {std::ranges::min(values), std::ranges::max(values)};
+}
+
+// 1, 2 or 5 times a power of ten, for at most six steps up to `high`.
+double tick_step(double high) {
+  const double decade = std::pow(10, std::floor(std::log10(high / 6)));
+  for (const double factor : {1, 2, 5}) {
+    if (6 * factor * decade >= high) return factor * decade;
+  }
+  return 10 * decade;
+}
+
+}  // namespace
+
+Scale Scale::logarithmic(const std::vector<double>& values, double from, double to) {
+  const auto [least, most] = positive_range(values);
+  return {true, std::pow(10, std::ceil(std::log10(least)) - 1),
+          std::pow(10, std::floor(std::log10(most)) + 1), from, to};
+}
+
+Scale Scale::for_bars(const std::vector<double>& values, double from, double to) {
+  const auto [least, most] = positive_range(values);
+  if (most >= 100 * least) return logarithmic(values, from, to);
+  return {false, 0, std::ceil(most / tick_step(most)) * tick_step(most), from, to};
+}
+
+double Scale::operator()(double value) const {
+  value = std::clamp(value, low, high);
+  return from + (to - from) * (is_logarithmic ? std::log(value / low) / std::log(high / low) : value / high);
+}
+
+std::vector<double> Scale::ticks() const {
+  const double step = tick_step(0.999 * high);
+  const auto steps = std::lround(is_logarithmic ? std::log10(high / low) : std::floor(1.001 * high / step));
+  std::vector<double> values(steps + 1);
+  for (int i = 0; i <= steps; ++i) values[i] = is_logarithmic ? low * std::pow(10, i) : i * step;
+  return values;
+}
+
+std::string short_number(double value) {
+  constexpr std::array kPrefixes = {"", "k", "M", "G", "T"};
+  size_t prefix = 0;
+  for (; value >= 999.5 && prefix + 1 < kPrefixes.size(); ++prefix) value /= 1000;
+  return fmt::format("{:.3g}{}", value, kPrefixes[prefix]);
+}
+
+void Svg::text(Point at, const std::string& content, const std::string& style) {
+  body_ += fmt::format("<text x='{:.1f}' y='{:.1f}' {}>{}</text>\n", at.x, at.y, style, escaped(content));
+}
+
+void Svg::line(const std::vector<Point>& points, const char* colour, double width) {
+  body_ += "<polyline points='";
+  for (const auto& [x, y] : points) body_ += fmt::format("{:.1f},{:.1f} ", x, y);
+  body_ += fmt::format("' fill='none' stroke='{}' stroke-width='{}'/>\n", colour, width);
+}
+
+void Svg::bar(Point corner, double width, double height, const char* colour) {
+  body_ += fmt::format("<rect x='{:.1f}' y='{:.1f}' width='{:.1f}' height='{:.1f}' fill='{}'/>\n", corner.x,
+                       corner.y, width, height, colour);
+}
+
+void Svg::dot(Point at, const char* colour, bool filled, const std::string& tip) {
+  body_ += fmt::format(
+      "<circle cx='{:.1f}' cy='{:.1f}' r='3.5' fill='{}' stroke='{}'><title>{}</title></circle>\n", at.x,
+      at.y, filled ? colour : "white", colour, escaped(tip));
+}
+
+void Svg::x_grid(const Scale& x, double top, double bottom) {
+  for (const double tick : x.ticks()) {
+    line({{x(tick), top}, {x(tick), bottom}}, kGridColour);
+    text({x(tick), bottom + 14}, short_number(tick), kCentred);
+  }
+}
+
+void Svg::axes(const Scale& x, const std::string& x_name, const Scale& y, const std::string& y_name) {
+  x_grid(x, y.to, y.from);
+  for (const double tick : y.ticks()) {
+    line({{x.from, y(tick)}, {x.to, y(tick)}}, kGridColour);
+    text({x.from - 6, y(tick) + 4}, short_number(tick), kRight);
+  }
+  text({(x.from + x.to) / 2, y.from + 32}, x_name, kCentred);
+  text({x.from, y.to - 10}, y_name);
+}
+
+std::string Svg::document(double width, double height) const {
+  return fmt::format(
+      "<svg xmlns='http://www.w3.org/2000/svg' width='{:.0f}' height='{:.0f}' font-family='sans-serif' "
+      "font-size='12'>\n<rect width='100%' height='100%' fill='white'/>\n{}</svg>\n",
+      width, height, body_);
+}
+
+}  // namespace ringlet::charts

@@ -1,0 +1,6 @@
+if(sim IN_LIST RINGLET_GPU_DEVICES)
+  foreach(kind exercise solution)
+    ringlet_program(${kind}_rung SOURCES check.cpp LINK ringlet_kernel_bench)
+    ringlet_gpu_sources(${kind}_rung DEVICES sim SOURCES ${kind}.cu)
+  endforeach()
+endif()
