@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 seconds="${1:-600}"
 targets=("${@:2}")
-((${#targets[@]} > 0)) || targets=(torch safetensors pickle numpy idx tokenizer control store)
+((${#targets[@]} > 0)) || targets=(torch safetensors pickle numpy idx pictures tokenizer control store)
 
 scripts/install-packages.sh clang-19 libclang-rt-19-dev llvm-19 cmake ninja-build \
   libfmt-dev nlohmann-json3-dev libdeflate-dev zlib1g-dev libzip-dev libutf8proc-dev libpcre2-dev libssl-dev

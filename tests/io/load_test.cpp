@@ -173,7 +173,8 @@ TEST_CASE_FIXTURE(Loading, "old files load: with attention masks, and without a 
                        {"h.0.attn.masked_bias", Tensor::zeros({})}};
   load(model, without("norm.num_batches_tracked", saved.state()) + masks);
   CHECK(values_of(model) == values_of(saved));
-  CHECK_THROWS(load(model, saved.state() + State{{"h.0.attn.c_attn.bias", Tensor::zeros({1})}}));
+  CHECK_THROWS_WITH(load(model, saved.state() + State{{"h.0.attn.c_attn.bias", Tensor::zeros({1})}}),
+                    Contains("has no place"));
 }
 
 TEST_CASE_FIXTURE(Loading, "a tied tensor needs one of its names") {

@@ -75,8 +75,8 @@ TEST_CASE_FIXTURE(Files, "saved weights have a checksum, which another tool's re
   const std::string whole = read_file(folder / "saved");
   const std::string header = whole.substr(8, whole.size() - 12), two("\0\0\0\x40", 4);
   CHECK_THROWS_WITH(read(header, two), Contains("file is damaged: its content does not match its checksum"));
-  CHECK_THROWS(
-      read(std::string(header).replace(header.find("ant"), 3, "bee"), whole.substr(whole.size() - 4)));
+  const std::string renamed = std::string(header).replace(header.find("ant"), 3, "bee");
+  CHECK_THROWS_WITH(read(renamed, whole.substr(whole.size() - 4)), Contains("does not match its checksum"));
   CHECK(read(header.substr(0, header.rfind('}') + 1), two).tensors.at("w").floats() == std::vector<float>{2});
 }
 

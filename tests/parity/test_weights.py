@@ -8,7 +8,9 @@ import harness
 import models
 import pytest
 import torch
+from safetensors import safe_open
 from safetensors.torch import load_file, save_file
+from torch_tar import save_as_tar
 
 
 @pytest.fixture(scope="module")
@@ -103,6 +105,45 @@ def test_safetensors_under_any_name(dtype, model, digits, tmp_path):
     saved = loaded(tmp_path / "weights.bin", digits)
     assert_same(saved, model.state_dict())
     model.load_state_dict(saved, strict=True)
+
+
+def test_the_tar_form(model, digits, tmp_path):
+    path = tmp_path / "weights.pth"
+    save_as_tar(model.to(memory_format=torch.channels_last).state_dict(keep_vars=True), path)
+    assert_same(torch.load(path, weights_only=False), model.state_dict())
+    assert_same(loaded(path, digits), model.state_dict())
+
+
+@pytest.mark.parametrize("writer", ["timm", "torchvision"])
+def test_the_moving_average_is_taken(writer, model, digits, tmp_path):
+    raw = models.build("cnn", side=8).state_dict()
+    averaged = torch.optim.swa_utils.AveragedModel(model).state_dict()
+    contents = {
+        "timm": {"arch": "cnn", "state_dict": raw, "state_dict_ema": model.state_dict()},
+        "torchvision": {"model": raw, "model_ema": averaged},
+    }
+    torch.save(contents[writer], tmp_path / "last.pth.tar")
+    assert_same(loaded(tmp_path / "last.pth.tar", digits), model.state_dict())
+
+
+@pytest.mark.parametrize("head", [None, "classifier.1"])
+def test_a_backbone_gets_a_fresh_head(head, model, digits, tmp_path):
+    body = {name: tensor for name, tensor in model.state_dict().items() if not name.startswith("fc2.")}
+    torch.save({**body, **(prefixed(f"{head}.", model.fc2) if head else {})}, tmp_path / "weights.pth")
+    saved = loaded(tmp_path / "weights.pth", digits)
+    assert_same({name: saved[name] for name in body}, body)
+    assert saved["fc2.weight"].shape == (10, 128)
+
+
+def test_weights_that_a_script_changed_load_with_their_old_metadata(model, digits, tmp_path):
+    torch.save(model.state_dict(), tmp_path / "weights.pth")
+    changed = {name: tensor / 2 for name, tensor in loaded(tmp_path / "weights.pth", digits).items()}
+    with safe_open(tmp_path / "run" / "model.safetensors", "pt") as file:
+        metadata = file.metadata()
+    assert "ringlet.checksum" in metadata
+    (tmp_path / "second").mkdir()
+    save_file(changed, tmp_path / "second" / "changed.safetensors", metadata)
+    assert_same(loaded(tmp_path / "second" / "changed.safetensors", digits), changed)
 
 
 def test_zip64_fields(model, digits, tmp_path, monkeypatch):

@@ -3,13 +3,21 @@ cmake_minimum_required(VERSION 3.22)
 project(ringlet_fuzzer CXX)
 set(CMAKE_CXX_STANDARD 20)
 get_filename_component(root ${PROJECT_SOURCE_DIR}/../../.. ABSOLUTE)
-file(CREATE_LINK ${root} ${PROJECT_BINARY_DIR}/ringlet SYMBOLIC)
+file(MAKE_DIRECTORY ${PROJECT_BINARY_DIR}/ringlet)
+foreach(folder core comm io data)
+  file(CREATE_LINK ${root}/${folder} ${PROJECT_BINARY_DIR}/ringlet/${folder} SYMBOLIC)
+endforeach()
 
 set(patterns
     tests/fuzz/libfuzzer/main.cpp tests/fuzz/target.cpp tests/fuzz/targets/*.cpp
     core/file.cpp core/memory_limit.cpp core/printable.cpp
     io/checksum.cpp io/common.cpp io/npy.cpp io/pickle.cpp io/safetensors.cpp io/tensor_file.cpp io/torch_*.cpp
     io/zip_archive.cpp
+    data/bytes.cpp data/class_names.cpp data/encoding.cpp data/image.cpp data/pixel_scale.cpp
+    data/formats/exif.cpp data/formats/pnm.cpp data/formats/raster.cpp
+    data/readers/arrays.cpp data/readers/assemble.cpp data/readers/classes.cpp data/readers/folders.cpp
+    data/readers/idx*.cpp data/readers/known_sets.cpp data/readers/split_*.cpp
+    data/text/pattern.cpp data/text/tokenizer*.cpp data/text/unicode.cpp
     comm/control/key.cpp comm/control/ledger.cpp comm/control/torch_store.cpp comm/control/watchdog.cpp
     comm/control/wire.cpp core/tensor.cpp)
 list(TRANSFORM patterns PREPEND ${root}/)

@@ -1,6 +1,6 @@
 #include <libdeflate.h>
 
-#include <ringlet/data/dataset.hpp>
+#include <ringlet/data/readers/readers.hpp>
 #include <tests/fuzz/target.hpp>
 
 namespace ringlet {
@@ -41,7 +41,8 @@ void read_idx(const std::string& bytes) {
       {"t10k-images-idx3-ubyte", kImages},
       {"t10k-labels-idx1-ubyte", kLabels}};
   with_files(files, [](const std::string& folder) {
-    const DataSplits data = load_images(folder);
+    Reading reading;
+    const DataSplits data = assemble(read_idx_set(folder, reading), reading);
     for (const Sample& sample : data.train.samples) {
       expect(sample.label >= 0 && sample.label < std::ssize(data.classes), "a label is no class");
     }
