@@ -15,23 +15,15 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
 
   flags.section("Model");
   // A resumed run takes it from the checkpoint, where it may be one of the other program's.
-  flags
-      .choice("--model", model, models,
-              "The network, which sets the other defaults; with --init, the one that fits")
-      .transient();
-  flags
-      .text("--classes", classes,
-            "The order of outside weights' classes: sorted, numeric, or a file of names")
+  flags.choice("--model", model, models, "The network, which sets the other defaults").transient();
+  flags.text("--classes", classes, "The order of outside weights' classes: sorted, numeric or a file")
       .local();
   flags.toggle("--sync-bn", sync_bn, "BatchNorm uses the batch of all ranks");
   flags.toggle("--no-sync-bn", no_sync_bn, "BatchNorm uses each rank's own batch");
   flags.exclusive("--sync-bn", "--no-sync-bn");
 
   flags.section("Data");
-  flags
-      .text("--data,--data-root", data,
-            "Class folders, IDX files, CIFAR, a table or any other labelled images")
-      .local();
+  flags.text("--data,--data-root", data, "Labelled images: class folders, IDX, CIFAR or a table").local();
   if (pipeline == Pipeline::digits) {
     flags.toggle("--download", download, "Fetch MNIST if it is missing, into --data or the cache")
         .local()
@@ -45,9 +37,7 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   flags.number("--cache-mb", cache_mb, "MiB a rank for decoded pictures; a larger set streams", {0, 1e9})
       .local();
   flags.toggle("--skip-unreadable", skip_unreadable, "Leave out and count pictures that cannot be decoded");
-  flags
-      .number("--n-worker,--workers", workers, "Threads a rank that prepare batches; by default --threads",
-              {0, 256})
+  flags.number("--n-worker,--workers", workers, "Threads a rank that prepare batches", {0, 256})
       .local()
       .transient();
 

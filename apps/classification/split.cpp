@@ -14,8 +14,9 @@ namespace {
 using Keys = std::vector<ContentKey>;
 
 constexpr double kUsualFraction = ReadOptions{}.held_out;
-// How many trained samples the weights list, at 12 bytes each. The digits' models are themselves small.
-constexpr size_t kListedDigits = 1 << 11, kListedPhotographs = 1 << 17;
+// The largest set that weights list whole, at 12 bytes a sample. mnist_ddp's models are themselves small.
+constexpr size_t kMostDigits = 1 << 14, kMostPhotographs = 1 << 17;
+constexpr size_t kListedOfLarger = 1 << 11;
 
 // Pictures may have to be decoded for their keys, so the ranks share that work.
 Keys keys_of(World& world, const Dataset& data) {
@@ -32,8 +33,8 @@ Keys keys_of(World& world, const Dataset& data) {
     keys = content_keys({data.images, {start_of(world.rank()), start_of(world.rank() + 1)}}, world.threads());
   });
   const auto bytes = static_cast<int64_t>(each * sizeof(ContentKey));
-  const Tensor own = Tensor::empty({bytes}, DType::u8),
-               all = Tensor::empty({bytes * world.size()}, DType::u8);
+  const Tensor own = Tensor::empty({bytes}, DType::u8);
+  const Tensor all = Tensor::empty({bytes * world.size()}, DType::u8);
   keys.resize(each);
   backend().upload(own.raw_data(), keys.data(), bytes);
   world.group().all_gather(own, all);
@@ -52,8 +53,9 @@ struct Part {
     other.data = take(data, marked);
     other.keys.clear();
     const Keys all = std::exchange(keys, {});
-    for (size_t index = 0; index < all.size(); ++index)
+    for (size_t index = 0; index < all.size(); ++index) {
       (marked[index] ? other.keys : keys).push_back(all[index]);
+    }
   }
 
   template <class Test>
@@ -74,8 +76,8 @@ int64_t count_listed(const TrainedSet& set, const Keys& keys) {
 }
 
 TrainedSet describe_trained(const Keys& keys, double held_out, size_t most) {
-  const size_t stride = (keys.size() + most - 1) / most;
-  TrainedSet set{.complete = stride <= 1, .held_out = held_out};
+  const size_t stride = keys.size() <= most ? 1 : keys.size() / kListedOfLarger;
+  TrainedSet set{.complete = stride == 1, .held_out = held_out};
   for (size_t index = 0; index < keys.size(); ++index) {
     if (index % stride == 0 || place_of(keys[index]) < held_out) set.keys.push_back(keys[index]);
   }
@@ -103,20 +105,22 @@ class Splitter {
     // What was cut from a set that the weights know shares its fate, even if it holds no listed sample.
     const Keys cut_from = fraction > 0 && !card.split.by_position ? train_.keys : Keys();
     if (fraction > 0) hold_out(card.split.by_position, fraction);
-    if (scores_all && !card.split.by_position)
+    if (scores_all && !card.split.by_position) {
       train_.give(std::vector(train_.keys.size(), true), validation_);
+    }
 
     const int64_t candidates = data_.validation.size() + data_.test.size();
     leave_out_trained(validation_, "validation", cut_from);
     leave_out_trained(test_, "test", {});
     if (data_.validation.samples.empty()) std::swap(data_.validation, data_.test);
-    if (data_.validation.samples.empty() && (candidates > 0 || scores_all)) report_nothing_left();
+    if (data_.validation.samples.empty() && (candidates > 0 || scores_all || fraction > 0))
+      report_nothing_left();
 
     if (!settings_.trains()) return;
     card.trained = before_.trained;
     const bool digits = settings_.pipeline == Pipeline::digits;
     TrainedSet own = describe_trained(train_.keys, card.split.by_position ? 0 : fraction,
-                                      digits ? kListedDigits : kListedPhotographs);
+                                      digits ? kMostDigits : kMostPhotographs);
     if (std::ranges::count(card.trained, own) == 0) card.trained.push_back(std::move(own));
   }
 
@@ -194,17 +198,15 @@ class Splitter {
           [&](ContentKey key) { return lists(set, key) || (needs_rule && place_of(key) >= set.held_out); });
     }
     if (trained > 0) {
-      notice("{} images belong to what {} was trained on, and are left out of the score.", trained,
+      notice("{} images are left out of the score, since {} may have been trained on them.", trained,
              saved_.file.path);
     }
   }
 
   void report_nothing_left() {
     if (settings_.trains()) return notice("No image is left to score, so no weights are chosen as the best.");
-    fail<InputError>(
-        "--eval: no image of {} is held out: all belong to the training data. --predict classifies them "
-        "anyway",
-        data_.origin);
+    fail<InputError>("--eval: no image of {} is held out from training; --predict classifies any image",
+                     data_.origin);
   }
 
   template <class... Args>

@@ -87,12 +87,12 @@ def test_a_new_set_is_scored_whole_but_for_its_copies(tmp_path):
 
 
 def test_a_set_too_large_to_list_follows_the_rule(tmp_path):
-    data = write_digits(tmp_path / "set", train=5000, test=1, side=4)
+    data = write_digits(tmp_path / "set", train=20000, test=1, side=4)
     for path in data.glob("t10k*"):
         path.unlink()
     first, weights = train_on(data, tmp_path, "--batch-size", 500)
     assert scored(weights, data) == scored(weights, data, "--val-fraction", 0.5) == first.tested
-    assert 430 < first.tested < 570
+    assert 1870 < first.tested < 2130
 
 
 def test_validation_picks_the_best_and_the_test_set_is_scored_once(tmp_path):
