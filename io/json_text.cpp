@@ -3,12 +3,15 @@
 #include <fmt/core.h>
 
 #include <cmath>
+#include <cstring>
 
 #include <nlohmann/json.hpp>
 
 namespace ringlet {
 
 std::string json_string(const std::string& text) {
+  // The library is built unoptimized here, and weights carry long lists of hashes.
+  if (std::strspn(text.c_str(), "0123456789abcdef") == text.size()) return '"' + text + '"';
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

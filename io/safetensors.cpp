@@ -135,7 +135,10 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
 }
 
 // As a reader will see it: bytes that are not UTF-8 are replaced.
-std::string as_stored(const std::string& text) { return Json::parse(json_string(text)).get<std::string>(); }
+std::string as_stored(const std::string& text) {
+  const std::string quoted = json_string(text);
+  return quoted == '"' + text + '"' ? text : Json::parse(quoted).get<std::string>();
+}
 
 }  // namespace
 

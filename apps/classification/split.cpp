@@ -1,7 +1,8 @@
 #include <apps/classification/split.hpp>
 
 #include <algorithm>
-#include <unordered_set>
+#include <bit>
+#include <iterator>
 #include <utility>
 
 #include <ringlet/core/backend.hpp>
@@ -20,12 +21,7 @@ constexpr size_t kListedOfLarger = 1 << 11;
 
 // Pictures may have to be decoded for their keys, so the ranks share that work.
 Keys keys_of(World& world, const Dataset& data) {
-  if (world.size() == 1 || data.samples.empty() ||
-      dynamic_cast<const PackedImages*>(data.images.get()) != nullptr) {
-    Keys keys;
-    world.take_time([&] { keys = content_keys(data, world.threads()); });
-    return keys;
-  }
+  if (data.samples.empty()) return {};
   const int64_t each = (data.size() + world.size() - 1) / world.size();
   const auto start_of = [&](int rank) { return data.samples.begin() + std::min(rank * each, data.size()); };
   Keys keys;
@@ -68,6 +64,20 @@ struct Part {
     return dropped.size();
   }
 };
+
+// Sorted. Few keys are in both as a rule, so a table of their low bits spares sorting the others.
+Keys in_both(Keys one, Keys other) {
+  for (const auto& [from, thinned] : {std::pair(&one, &other), std::pair(&other, &one)}) {
+    std::vector<bool> present(std::bit_ceil(64 * from->size()));
+    for (const ContentKey key : *from) present[key & (present.size() - 1)] = true;
+    std::erase_if(*thinned, [&](ContentKey key) { return !present[key & (present.size() - 1)]; });
+    std::ranges::sort(*thinned);
+  }
+  Keys both;
+  std::ranges::set_intersection(one, other, std::back_inserter(both));
+  std::erase(both, kUnreadable);
+  return both;
+}
 
 bool lists(const TrainedSet& set, ContentKey key) { return std::ranges::binary_search(set.keys, key); }
 
@@ -179,15 +189,10 @@ class Splitter {
   }
 
   void leave_out_trained(Part& scored, const char* name, const Keys& cut_from) {
-    if (scored.keys.empty()) return;
-    std::unordered_set<ContentKey> unseen(scored.keys.begin(), scored.keys.end());
-    const size_t distinct = unseen.size();
-    for (const ContentKey key : train_.keys) {
-      if (key != kUnreadable) unseen.erase(key);
-    }
-    if (unseen.size() < distinct) {
+    const Keys copies = in_both(scored.keys, train_.keys);
+    if (!copies.empty()) {
       notice("{} {} images are copies of training images, and are left out of the score.",
-             scored.drop_if([&](ContentKey key) { return !unseen.contains(key); }), name);
+             scored.drop_if([&](ContentKey key) { return std::ranges::binary_search(copies, key); }), name);
     }
 
     int64_t trained = 0;
