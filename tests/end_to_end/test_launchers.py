@@ -18,7 +18,7 @@ def training(tmp_path_factory):
 
 def start_mpirun(name, *flags):
     if not shutil.which("mpirun"):
-        pytest.skip("mpirun is not installed")
+        harness.absent("mpirun is not installed")
     permissions = {
         "OMPI_ALLOW_RUN_AS_ROOT": 1,
         "OMPI_ALLOW_RUN_AS_ROOT_CONFIRM": 1,

@@ -7,8 +7,6 @@ import harness
 import jobs
 import pytest
 
-pytest.importorskip("torch")
-
 # Fails on the first attempt, once the job has met and left its keys in the store.
 FAIL_ONCE = '[ -e "$0$RANK" ] && exec "$@"; touch "$0$RANK"; exec {probe} --device cpu --act throw --actor -1'
 

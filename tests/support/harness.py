@@ -20,11 +20,15 @@ os.environ["XDG_CONFIG_HOME"] = CONFIGURATION.name
 os.environ.pop("RINGLET_KEY", None)
 
 
+def absent(reason):
+    """A user's build may leave parts out, but CI's does not, so there the test fails."""
+    (pytest.fail if os.environ.get("CI") else pytest.skip)(reason)
+
+
 def program(name):
-    """A build may leave parts out, but CI's does not, so there a missing program is a failure."""
     path = BUILD / "bin" / name
     if not path.exists():
-        (pytest.fail if os.environ.get("CI") else pytest.skip)(f"{name} is not part of this build")
+        absent(f"{name} is not part of this build")
     return str(path)
 
 

@@ -6,7 +6,6 @@ import socket
 from pathlib import Path
 
 import harness
-import pytest
 
 FOREVER = ("--steps", 10**9)
 ON_CPU = ("--device", "cpu")
@@ -31,7 +30,7 @@ def backend_flags(backend):
 def require(*flags):
     """Skips the test if the flags ask for a part that this build lacks."""
     if "this build has no" in harness.run("job_probe", *flags, "--steps", 0, status=None).stderr:
-        pytest.skip(f"this build cannot run {flags}")
+        harness.absent(f"this build cannot run {flags}")
 
 
 def start_rank(name, rank, size, port, *flags, env=None, **options):
