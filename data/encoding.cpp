@@ -189,6 +189,8 @@ std::string_view TextReader::next_piece() {
   return std::exchange(unread_, {});
 }
 
+int64_t TextReader::stored_bytes_read() const { return file_ != nullptr ? gzoffset(file_->packed.get()) : 0; }
+
 std::string_view without_line_end(std::string_view line) {
   return line.substr(0, line.find_last_not_of("\r\n") + 1);
 }
@@ -198,16 +200,21 @@ int64_t count_line_ends(std::string_view text) {
 }
 
 std::string read_text_file(const std::string& path, int copies) {
-  const size_t stored = InputFile(path).size();
+  constexpr size_t kBytesBetweenChecks = size_t{32} << 20;
+  const auto stored = static_cast<double>(InputFile(path).size());
+  require_memory(copies * stored, path);
   TextReader reader(path);
   std::string text;
+  text.reserve(static_cast<size_t>(stored));
+  size_t next_check = kBytesBetweenChecks;
   for (std::string_view piece = reader.next_piece(); !piece.empty(); piece = reader.next_piece()) {
-    // Gzip data does not say how much it holds, so each growth is checked.
-    if (text.size() + piece.size() > text.capacity()) {
-      const size_t known = std::max(stored, text.size() + piece.size());
-      require_memory(copies * static_cast<double>(known),
-                     text.empty() ? path : path + ", as far as it is unpacked,");
-      text.reserve(known);
+    // Gzip data does not say how much it holds, and finding out takes long. The rest is taken to unpack at
+    // least half as well as its start.
+    if (text.size() >= next_check) {
+      const auto seen = static_cast<double>(text.size());
+      const double rest = seen * (stored / static_cast<double>(reader.stored_bytes_read()) - 1) / 2;
+      require_memory(copies * (seen + rest) - seen, path);
+      next_check += kBytesBetweenChecks;
     }
     text += piece;
     if (const size_t zero = text.find('\0', text.size() - piece.size()); zero != text.npos) {

@@ -39,6 +39,8 @@ class TextReader {
   const std::string& name() const { return name_; }
   // Of the line that `next_line` returned last, from 1.
   int64_t line() const { return line_; }
+  // How far into the file it has come, before unpacking.
+  int64_t stored_bytes_read() const;
 
  private:
   struct File;

@@ -14,11 +14,6 @@ int main(int argc, char** argv) {
     settings.resolve(flags);
     return settings.only_prints() ? std::optional(1) : std::nullopt;
   };
-  const auto run = [&](rl::World& world) {
-    if (!settings.only_prints()) return rl::fine_tune(world, settings, flags);
-    if (!world.is_main()) return;
-    if (settings.prompt) return rl::print_continuation(settings);
-    rl::print_rows(settings);
-  };
+  const auto run = [&](rl::World& world) { rl::run_language_job(world, settings, flags); };
   return rl::launch(flags, argc, argv, run, {after_parsing});
 }

@@ -4,4 +4,5 @@ endif()
 
 ringlet_library(language SOURCES *.cpp LINK ringlet_train ringlet_text)
 target_link_libraries(ringlet_language PRIVATE nlohmann_json::nlohmann_json)
-set_source_files_properties(model_folder.cpp PROPERTIES COMPILE_OPTIONS -O0)  # its JSON is a few lines long
+# Their JSON is a few lines long.
+set_source_files_properties(model_folder.cpp text_rules.cpp PROPERTIES COMPILE_OPTIONS -O0)

@@ -1,34 +1,57 @@
 #include <apps/language/language_settings.hpp>
 
+#include <fmt/format.h>
+
 #include <ringlet/core/error.hpp>
 
 namespace ringlet {
 
 void LanguageSettings::add_flags(Flags& flags) {
   flags.section("Model");
-  flags.text("--model", model, "A Hugging Face folder or hub name, unless --init is one; by default GPT-2");
-  flags.text("--unfreeze-from", unfreeze_from,
-             "The first block that trains, by default the last quarter's; `all` trains the embeddings too");
+  flags.text("--model", model, "A Hugging Face folder or hub name, unless --init is one; by default GPT-2")
+      .local();
+  flags
+      .text(
+          "--unfreeze-from", unfreeze_from,
+          "Freeze the embeddings and the blocks below this one, or nothing with `all`; without --freeze, by "
+          "default all but the last quarter")
+      .fixed();
   flags.number("--dropout", dropout, "Every dropout probability; by default the model's own", {0, 1});
 
   flags.section("Data");
-  flags.text("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file of prompts").local();
+  flags.list("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file, or a folder of them; repeatable")
+      .local();
   flags.text("--column", column, "The column of prompts; by default `prompt`");
-  flags.number("--max-length", max_length, "Cut rows to so many tokens; by default 71", {2, 1e9});
-  flags.number("--max-words", max_words, "Drop rows of more words; 0 keeps all", {0, 1e15});
-  flags.number("--val-fraction", val_fraction, "The share of the rows that is held out", {0, 1});
-  flags.number("--split-seed", split_seed, "Seed of the choice of held-out rows", {0});
-  flags.text("--val-data", val_data, "A file of held-out prompts, in place of --val-fraction").local();
-  flags.toggle("--show-data", shows_data, "Print each row's side, tokens and text as JSON Lines, and exit");
+  flags.text("--completion-column", completion_column,
+             "The column that follows the prompt and is scored; by default `completion`, and '' for none");
+  flags.number(
+      "--max-length", max_length,
+      "The most tokens in a row; by default 71, or the model's positions for a prompt with its completion",
+      {2, 1e9});
+  flags.toggle("--truncate", truncates, "Cut a longer text there; by default it goes on in further rows");
+  flags.number("--max-words", max_words, "Drop texts of more words; by default, and with 0, all stay",
+               {0, 1e15});
+  flags.number("--val-fraction", val_fraction,
+               "The share that is held out; by default that of --init, or 0.2", {0, 1});
+  flags.number("--split-seed", split_seed,
+               "Seed of the choice of that share; by default that of --init, or 42", {0});
+  flags.list("--val-data", val_data, "Held-out text, in place of --val-fraction; repeatable").local();
+  flags.exclusive("--val-data", "--val-fraction");
+  flags.list("--test-data", test_data, "Text that is scored once, at the end; repeatable").local();
+  flags.toggle("--show-data", shows_data, "Print each row's side, tokens and text as JSON Lines, and exit")
+      .transient();
 
   flags.section("Generation");
-  flags.text("--generate", prompt, "Continue this text, and exit");
-  flags.number("--max-new-tokens", max_new_tokens, "The most tokens to add", {1, 1e9});
-  flags.number("--temperature", sampling.temperature, "0 is greedy; by default 1 with --top-k or --top-p",
-               {0, 1e6});
-  flags.number("--top-k", sampling.top_k, "Sample among so many of the likeliest tokens; 0 for all",
-               {0, 1e9});
-  flags.number("--top-p", sampling.top_p, "Sample among the likeliest tokens that add up to this", {0, 1});
+  flags.text("--generate", prompt, "Continue this text, and exit").transient();
+  flags.number("--max-new-tokens", max_new_tokens, "The most tokens to add", {1, 1e9}).transient();
+  flags
+      .number("--temperature", sampling.temperature, "0 is greedy; by default 1 with --top-k or --top-p",
+              {0, 1e6})
+      .transient();
+  flags.number("--top-k", sampling.top_k, "Sample among so many of the likeliest tokens; 0 for all", {0, 1e9})
+      .transient();
+  flags.number("--top-p", sampling.top_p, "Sample among the likeliest tokens that add up to this", {0, 1})
+      .transient();
 
   training.add_flags(flags);
 }
@@ -37,27 +60,43 @@ void LanguageSettings::resolve(const Flags& flags) {
   if (training.init.empty()) training.init = model.empty() ? "openai-community/gpt2" : model;
   training.check(flags);
 
-  for (const char* flag : {"--max-new-tokens", "--temperature", "--top-k", "--top-p"}) {
-    if (!prompt && flags.given(flag)) fail<InputError>("{} belongs to --generate", flag);
-  }
   if (prompt) {
-    for (const char* flag : {"--data", "--val-data", "--show-data", "--eval", "--out", "--resume"}) {
-      if (flags.given(flag)) {
-        fail<InputError>("--generate only continues a text, so {} does not go with it", flag);
-      }
+    const Flags::Words others = flags.given_among(
+        {"Data", "Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"}, {"--init", "--seed"});
+    if (!others.empty()) {
+      fail<InputError>("--generate only continues a text, so {} does not go with it", others[0]);
     }
     if (!flags.given("--temperature") && (flags.given("--top-k") || flags.given("--top-p"))) {
       sampling.temperature = 1;
     }
     return;
   }
-
-  if (data.empty() && (val_data.empty() || !training.eval_only)) {
+  if (const Flags::Words others = flags.given_among({"Generation"}); !others.empty()) {
+    fail<InputError>("{} belongs to --generate", others[0]);
+  }
+  const bool only_scores = training.eval_only && !(val_data.empty() && test_data.empty());
+  if (data.empty() && !only_scores && !training.resume) {
     fail<InputError>("give --data FILE to train on, or --generate TEXT; --help lists the flags");
   }
-  if (!val_data.empty() && flags.given("--val-fraction")) {
-    fail<InputError>("--val-data and --val-fraction contradict each other");
+}
+
+std::vector<std::string> LanguageSettings::notices(const Flags& flags) const {
+  const auto notice = [](const char* job, const Flags::Words& unused) {
+    if (unused.empty()) return std::vector<std::string>();
+    return std::vector{fmt::format("Notice: {} does not use {}", job, fmt::join(unused, ", "))};
+  };
+  if (prompt) {
+    if (sampling.temperature > 0) return {};
+    return notice("greedy generation", flags.given_among({"--top-k", "--top-p", "--seed"}));
   }
+  if (shows_data) {
+    return notice("--show-data",
+                  flags.given_among({"Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"},
+                                    training.resume ? Flags::Words{"--init", "--eval", "--resume", "--out"}
+                                                    : Flags::Words{"--init", "--eval"}));
+  }
+  return notice("--eval",
+                training.eval_only ? flags.given_among({"--unfreeze-from", "--dropout"}) : Flags::Words());
 }
 
 }  // namespace ringlet

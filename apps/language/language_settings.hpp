@@ -3,6 +3,7 @@
 
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <apps/language/generate.hpp>
 #include <ringlet/train/settings.hpp>
@@ -23,12 +24,12 @@ struct LanguageSettings {
   std::string unfreeze_from;      // a block's number, "all", or empty for the last quarter
   std::optional<double> dropout;  // by default the model's own
 
-  std::string data, val_data;
-  std::optional<std::string> column;
-  std::optional<int64_t> max_length;
-  int64_t max_words = 70;
-  double val_fraction = 0.2;
-  int64_t split_seed = 42;
+  std::vector<std::string> data, val_data, test_data;
+  std::optional<std::string> column, completion_column;
+  // What is left out here comes from TextRules.
+  std::optional<int64_t> max_length, max_words, split_seed;
+  std::optional<double> val_fraction;
+  bool truncates = false;
   bool shows_data = false;
 
   std::optional<std::string> prompt;
@@ -38,8 +39,12 @@ struct LanguageSettings {
   void add_flags(Flags& flags);
   // Throws an InputError for flags that contradict each other, and sets the defaults that depend on others.
   void resolve(const Flags& flags);
+  // A notice of the flags that were given, and that this kind of job has no use for.
+  std::vector<std::string> notices(const Flags& flags) const;
+
   // Whether the job only prints, which takes one rank.
   bool only_prints() const { return shows_data || prompt.has_value(); }
+  bool chooses_cutting() const { return max_length || max_words || truncates; }
 };
 
 }  // namespace ringlet

@@ -1,5 +1,7 @@
 #include <apps/language/model_folder.hpp>
 
+#include <fmt/ranges.h>
+
 #include <algorithm>
 #include <filesystem>
 #include <set>
@@ -16,17 +18,6 @@ namespace fs = std::filesystem;
 
 constexpr int kLargestHead = 128;  // of causal_attention
 
-template <class T>
-T number_in(const Json& file, const char* key, T otherwise, double low, double high) {
-  const double value = member_or<double>(file, key, static_cast<double>(otherwise));
-  if (value < low || value > high ||
-      (std::is_integral_v<T> && static_cast<double>(static_cast<T>(value)) != value)) {
-    fail<InputError>("{} must be a {}number from {} to {}, not {}", key,
-                     std::is_integral_v<T> ? "whole " : "", low, high, value);
-  }
-  return static_cast<T>(value);
-}
-
 Activation activation_named(const std::string& name) {
   if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
   if (name == "gelu") return Activation::gelu;
@@ -40,13 +31,16 @@ Gpt2Config config_from(const Json& file) {
   const auto type = member_or<std::string>(file, "model_type", "gpt2");
   if (type != "gpt2") fail<InputError>("the model_type is '{}', not 'gpt2'", type);
 
+  // GPT2Config takes the names that other models have for its sizes, and these win.
+  const auto key = [&](const char* own, const char* alias) { return file.contains(alias) ? alias : own; };
   Gpt2Config config;
   config.vocabulary_size = number_in(file, "vocab_size", config.vocabulary_size, 1, 1 << 24);
-  config.positions = number_in(file, "n_positions", config.positions, 2, 1 << 24);
-  config.width = number_in(file, "n_embd", config.width, 1, 1 << 16);
+  config.positions =
+      number_in(file, key("n_positions", "max_position_embeddings"), config.positions, 2, 1 << 24);
+  config.width = number_in(file, key("n_embd", "hidden_size"), config.width, 1, 1 << 16);
   config.inner_width = number_in(file, "n_inner", 4 * config.width, 1, 1 << 20);
-  config.blocks = number_in(file, "n_layer", config.blocks, 1, 1024);
-  config.heads = number_in(file, "n_head", config.heads, 1, 1 << 16);
+  config.blocks = number_in(file, key("n_layer", "num_hidden_layers"), config.blocks, 1, 1024);
+  config.heads = number_in(file, key("n_head", "num_attention_heads"), config.heads, 1, 1 << 16);
   config.activation = activation_named(member_or<std::string>(file, "activation_function", "gelu_new"));
   config.epsilon = number_in(file, "layer_norm_epsilon", config.epsilon, 0, 1);
   config.embedding_dropout = number_in(file, "embd_pdrop", config.embedding_dropout, 0, 1);
@@ -60,6 +54,17 @@ Gpt2Config config_from(const Json& file) {
                      kLargestHead);
   }
   return config;
+}
+
+// transformers ends a generated text at the id that these files name, whatever the tokenizer says.
+void name_end_of_text(Json& file, int32_t id, int64_t vocabulary_size) {
+  const Json ends = member_or(file, "eos_token_id", Json());
+  if (!ends.is_array() || std::find(ends.begin(), ends.end(), id) == ends.end()) file["eos_token_id"] = id;
+  for (const char* key : {"bos_token_id", "pad_token_id"}) {
+    const Json other = member_or(file, key, Json());
+    if (other.is_number() && other.get<double>() >= static_cast<double>(vocabulary_size)) file[key] = id;
+  }
+  if (!file.contains("bos_token_id")) file["bos_token_id"] = id;
 }
 
 // transformers loads weights in the type that the configuration names, and ours are float32.
@@ -82,7 +87,9 @@ TensorFile read_shards(const fs::path& index) {
     if (fs::path(shard).has_parent_path()) {
       fail<InputError>("{} names {}, outside its folder", whole.path, shard);
     }
-    whole.tensors.merge(read_tensor_file(index.parent_path() / shard).tensors);
+    TensorFile part = read_tensor_file(index.parent_path() / shard);
+    whole.tensors.merge(part.tensors);
+    whole.metadata.merge(part.metadata);
   }
   return whole;
 }
@@ -107,7 +114,7 @@ std::string find_gpt2(const std::string& name) {
 }
 
 ModelFolder::ModelFolder(std::string path, std::string weights)
-    : path_(std::move(path)), weights_(std::move(weights)) {
+    : path_(std::move(path)), weights_path_(std::move(weights)) {
   if (!fs::exists(path_ + "/config.json")) {
     fail<InputError>("{} is no Hugging Face model: it has no config.json{}", path_,
                      fs::exists(path_ + "/best/config.json") ? ". A run's model is in its folder best" : "");
@@ -120,18 +127,64 @@ ModelFolder::ModelFolder(std::string path, std::string weights)
     if (fs::exists(path_ + "/" + name)) small_files_[name] = read_file(path_ + "/" + name);
   };
   std::ranges::for_each(kTokenizerFiles, keep);
-  keep("generation_config.json");
+  if (fs::exists(path_ + "/generation_config.json")) {
+    with_json_file(path_ + "/generation_config.json",
+                   [&](const Json& file) { small_files_["generation_config.json"] = file.dump(); });
+  }
+}
+
+void ModelFolder::set_end_of_text(int32_t id) {
+  for (const char* name : {"config.json", "generation_config.json"}) {
+    if (!small_files_.contains(name)) continue;
+    Json file = Json::parse(small_files_[name]);
+    name_end_of_text(file, id, config_.vocabulary_size);
+    small_files_[name] = file.dump(2) + "\n";
+  }
+}
+
+bool ModelFolder::has_weights() const {
+  return !weights_path_.empty() || std::ranges::any_of(kWeightFiles, [&](const char* name) {
+    return fs::exists(fs::path(path_) / name);
+  });
+}
+
+const TensorFile& ModelFolder::weights() const {
+  if (!weights_) weights_ = weights_path_.empty() ? read_weights_in(path_) : read_tensor_file(weights_path_);
+  return *weights_;
+}
+
+void ModelFolder::check_sizes() const {
+  const TensorFile& file = weights();
+  const auto check = [&](const std::string& name, const std::vector<int64_t>& shape) {
+    const StoredTensor* stored = find_weight(file, name);
+    if (stored == nullptr) {
+      fail<InputError>("{} lacks '{}', which the model of {}/config.json has", file.path, name, path_);
+    }
+    if (stored->shape == shape) return;
+    fail<InputError>("{}: '{}' has shape [{}], but the model needs [{}], as {}/config.json says", file.path,
+                     name, fmt::join(stored->shape, ", "), fmt::join(shape, ", "), path_);
+  };
+  const bool has_head_alone =
+      find_weight(file, "wte.weight") == nullptr && find_weight(file, "lm_head.weight") != nullptr;
+  check(has_head_alone ? "lm_head.weight" : "wte.weight", {config_.vocabulary_size, config_.width});
+  check("wpe.weight", {config_.positions, config_.width});
+  check(fmt::format("h.{}.mlp.c_fc.weight", config_.blocks - 1), {config_.width, config_.inner_width});
+  if (const std::string beyond = fmt::format("h.{}.mlp.c_fc.weight", config_.blocks);
+      find_weight(file, beyond) != nullptr) {
+    fail<InputError>("{} holds '{}', but the model of {}/config.json has only {} blocks", file.path, beyond,
+                     path_, config_.blocks);
+  }
 }
 
 std::vector<std::string> ModelFolder::load_into(Gpt2& model) const {
-  const TensorFile file = weights_.empty() ? read_weights_in(path_) : read_tensor_file(weights_);
+  const TensorFile& file = weights();
   // A tied matrix may stand under either name. Under both, the body's loading checks that the two are equal.
   const bool has_embedding = std::ranges::any_of(
       file.tensors, [](const auto& entry) { return entry.first.ends_with("wte.weight"); });
   return load_weights(config_.ties_head && has_embedding ? model.body() : model, file);
 }
 
-void ModelFolder::save(const Gpt2& model, const std::string& destination) const {
+void ModelFolder::save(const Gpt2& model, const std::string& destination, Metadata metadata) const {
   std::error_code error;
   fs::create_directories(destination, error);
   if (error) fail("cannot create {}: {}", destination, error.message());
@@ -141,7 +194,8 @@ void ModelFolder::save(const Gpt2& model, const std::string& destination) const 
     std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
   }
   for (const auto& [name, content] : small_files_) write_file(fs::path(destination) / name, content);
-  write_safetensors(destination + "/model.safetensors", tensors, {{"format", "pt"}});
+  metadata["format"] = "pt";
+  write_safetensors(destination + "/model.safetensors", tensors, metadata);
 }
 
 }  // namespace ringlet

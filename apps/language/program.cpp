@@ -1,5 +1,7 @@
 #include <apps/language/program.hpp>
 
+#include <unistd.h>
+
 #include <algorithm>
 #include <charconv>
 #include <cstdio>
@@ -9,6 +11,8 @@
 
 #include <apps/language/language_task.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/memory_limit.hpp>
+#include <ringlet/core/printable.hpp>
 #include <ringlet/io/json_text.hpp>
 #include <ringlet/train/trainer.hpp>
 
@@ -19,12 +23,18 @@ namespace fs = std::filesystem;
 using Report = std::vector<std::string>;
 
 void print_lines(std::FILE* stream, const Report& report) {
-  for (const std::string& line : report) std::fwrite((line + "\n").data(), 1, line.size() + 1, stream);
+  for (const std::string& line : report) fmt::print(stream, "{}\n", printable(line));
   std::fflush(stream);
 }
 
+// A file or a pipe gets it as it is.
+void print_result(const std::string& line) {
+  static const bool is_terminal = isatty(STDOUT_FILENO) != 0;
+  fmt::print("{}\n", is_terminal ? printable(line) : line);
+}
+
 // --init is a whole model, or only weights. Then --model names the rest, or it lies beside the weights.
-ModelFolder open_model(const LanguageSettings& settings) {
+ModelFolder open_init(const LanguageSettings& settings) {
   const std::string& init = settings.training.init;
   std::error_code error;
   if (!fs::is_regular_file(init, error)) {
@@ -42,46 +52,82 @@ ModelFolder open_model(const LanguageSettings& settings) {
                    init);
 }
 
-Corpus read_corpus(const LanguageSettings& settings, const Gpt2Config& config, Tokenizer& tokenizer,
-                   Report& report) {
-  RowLimits limits{.max_words = settings.max_words, .vocabulary_size = config.vocabulary_size};
-  limits.max_length = settings.max_length.value_or(std::min(limits.max_length, config.positions));
-  if (limits.max_length > config.positions) {
-    fail<InputError>("--max-length {} exceeds the model's {} positions", limits.max_length, config.positions);
+// A run outlasts the model that it began with, since its folder `best` has the same configuration and
+// tokenizer.
+ModelFolder open_model(const LanguageSettings& settings) {
+  const std::string best = settings.training.out + "/best";
+  try {
+    return open_init(settings);
+  } catch (const InputError&) {
+    if (!settings.training.earlier || !fs::exists(best + "/config.json")) throw;
   }
-  const auto read = [&](const std::string& path) {
-    const ColumnRequest request{path, settings.column, ""};
-    return path.empty() ? TokenRows() : read_token_rows(request, tokenizer, limits, report);
-  };
-  if (settings.val_data.empty()) {
-    return split_rows(read(settings.data), settings.val_fraction, settings.split_seed);
-  }
-
-  Corpus corpus{read(settings.data), read(settings.val_data)};
-  TokenRows unseen = rows_without(corpus.train, corpus.held_out);
-  if (unseen.size() == corpus.train.size()) return corpus;
-  if (unseen.empty()) {
-    report.emplace_back(
-        "warning: --val-data has every row of --data, so its loss is not that of unseen text");
-  } else {
-    report.push_back(
-        fmt::format("dropped {} training rows that --val-data has too", corpus.train.size() - unseen.size()));
-    corpus.train = std::move(unseen);
-  }
-  return corpus;
+  return ModelFolder(best);
 }
 
-void freeze(Gpt2& model, const std::string& unfreeze_from) {
-  if (unfreeze_from == "all") return;
-  const int blocks = model.config().blocks;
-  int first = blocks * 3 / 4;
-  const char* end = unfreeze_from.data() + unfreeze_from.size();
-  const std::from_chars_result parsed = std::from_chars(unfreeze_from.data(), end, first);
-  if (!unfreeze_from.empty() &&
-      (parsed.ec != std::errc() || parsed.ptr != end || first < 0 || first > blocks)) {
-    fail<InputError>("--unfreeze-from takes `all` or a number from 0 to {}, not '{}'", blocks, unfreeze_from);
+// Collective. Only rank 0 needs the weights.
+std::optional<TextRules> saved_rules(World& world, const LanguageSettings& settings,
+                                     const ModelFolder& folder) {
+  if (const std::optional<EarlierRun>& run = settings.training.earlier) {
+    std::optional<TextRules> rules = TextRules::from(run->metadata, run->checkpoint);
+    if (rules || !run->metadata.contains("ringlet.setting.data")) return rules;
+    return TextRules::of_format_1(run->metadata.at("ringlet.setting.data"));
   }
-  model.freeze_below(first);
+  Metadata found, metadata;
+  if (world.is_main() && folder.has_weights())
+    world.take_time([&] { found = text_metadata_of(folder.weights()); });
+  for (const auto& [key, unused] : TextRules().metadata()) {
+    if (std::string value = world.broadcast(found[key]); !value.empty()) metadata[key] = std::move(value);
+  }
+  return TextRules::from(metadata, settings.training.init);
+}
+
+struct Text {
+  Tokenizer tokenizer;
+  Corpus corpus;
+};
+
+Text read_text(World& world, const LanguageSettings& settings, const ModelFolder& folder) {
+  const std::optional<TextRules> saved = saved_rules(world, settings, folder);
+  std::optional<Text> text;
+  world.take_time([&] {
+    const bool resumes_format_1 = settings.training.earlier && saved && saved->format_1_fingerprint;
+    Tokenizer tokenizer = load_tokenizer(folder.path(), resumes_format_1);
+    Corpus corpus = read_corpus(settings, folder, tokenizer, saved);
+    text.emplace(Text{std::move(tokenizer), std::move(corpus)});
+  });
+  return *std::move(text);
+}
+
+// The first block that trains, or nothing if --unfreeze-from freezes nothing.
+std::optional<int> first_trainable_block(const LanguageSettings& settings, int blocks) {
+  const std::string& given = settings.unfreeze_from;
+  if (given == "all" || (given.empty() && !settings.training.freeze.empty())) return std::nullopt;
+  int first = blocks * 3 / 4;
+  const char* end = given.data() + given.size();
+  const std::from_chars_result parsed = std::from_chars(given.data(), end, first);
+  if (!given.empty() && (parsed.ec != std::errc() || parsed.ptr != end || first < 0 || first > blocks)) {
+    fail<InputError>("--unfreeze-from takes `all` or a number from 0 to {}, not '{}'", blocks, given);
+  }
+  return first;
+}
+
+// What a GPU lacks, its allocator reports at once. A host would fill its memory first.
+void require_room(World& world, const ModelFolder& folder, double batch_values = 0, int64_t batch_size = 0) {
+  if (world.device() == Device::cuda) return;
+  const double weights = sizeof(float) * folder.config().parameters();
+  require_memory(weights, fmt::format("the model of {}/config.json", folder.path()));
+  require_memory(weights + sizeof(float) * batch_values, fmt::format("--batch-size {}", batch_size));
+}
+
+// At least so many values are alive during the forward pass of an average batch.
+double batch_values(const RowSet& set, int64_t batch_size, int ranks, const Gpt2Config& config,
+                    int kept_blocks) {
+  double tokens = 0;
+  for (const TokenRow& row : set.rows()) tokens += static_cast<double>(row.ids.size() - 1);
+  const double share =
+      std::min(static_cast<double>(batch_size) / std::max<double>(set.size(), 1), 1.0 / ranks);
+  const auto width = static_cast<double>(config.width), inner = static_cast<double>(config.inner_width);
+  return tokens * share * (2 * width + inner + kept_blocks * (7 * width + inner));
 }
 
 std::string summary_of(const Gpt2& model, const Corpus& corpus) {
@@ -90,45 +136,52 @@ std::string summary_of(const Gpt2& model, const Corpus& corpus) {
     all += tensor.count();
     trainable += tensor.requires_grad() ? tensor.count() : 0;
   }
-  return fmt::format("{} rows to train on and {} held out; {} of {} parameters are trainable",
-                     corpus.train.size(), corpus.held_out.size(), trainable, all);
+  const std::string tested =
+      corpus.test.size() > 0 ? fmt::format(", and {} to test", corpus.test.size()) : "";
+  return fmt::format("{} rows to train on and {} held out{}; {} of {} parameters are trainable",
+                     corpus.train.size(), corpus.held_out.size(), tested, trainable, all);
 }
 
-}  // namespace
-
 void fine_tune(World& world, const LanguageSettings& settings, const Flags& flags) {
-  const ModelFolder folder = open_model(settings);
-  Report report;
-  Corpus corpus;
-  world.take_time([&] {
-    Tokenizer tokenizer = load_tokenizer(folder.path());
-    corpus = read_corpus(settings, folder.config(), tokenizer, report);
-  });
-  if (settings.training.eval_only && corpus.held_out.empty()) {
-    fail<InputError>("no row is held out for --eval; give --val-data, or a higher --val-fraction");
+  const TrainSettings& training = settings.training;
+  ModelFolder folder = open_model(settings);
+  const auto [tokenizer, corpus] = read_text(world, settings, folder);
+  folder.set_end_of_text(tokenizer.end_of_text());
+  if (world.is_main()) print_lines(stdout, corpus.report);
+  if (training.eval_only && corpus.held_out.size() == 0) {
+    fail<InputError>("no row is held out for --eval{}",
+                     corpus.rules.trained.to_text().empty()
+                         ? "; give --val-data, or a higher --val-fraction"
+                         : " that the weights were not trained on; give other text as --val-data");
   }
-  if (!settings.training.eval_only && corpus.train.empty()) {
+  if (!training.eval_only && corpus.train.size() == 0)
     fail<InputError>("--val-fraction 1 leaves no row to train on");
-  }
 
   Gpt2Config config = folder.config();
   if (settings.dropout) {
     config.embedding_dropout = config.attention_dropout = config.residual_dropout =
         static_cast<float>(*settings.dropout);
   }
+  const std::optional<int> first_block = first_trainable_block(settings, config.blocks);
+  const int kept_blocks =
+      training.eval_only || !training.freeze.empty() ? 0 : config.blocks - first_block.value_or(0);
+  if (world.is_main() && !training.earlier) folder.check_sizes();
+  const RowSet& rows = training.eval_only ? corpus.held_out : corpus.train;
+  require_room(world, folder, batch_values(rows, training.batch_size, world.size(), config, kept_blocks),
+               training.batch_size);
   Gpt2 model(config);
-  freeze(model, settings.unfreeze_from);
-  report.push_back(summary_of(model, corpus));
-  if (world.is_main()) print_lines(stdout, report);
+  if (first_block) model.freeze_below(*first_block);
+  training.freeze_parameters(model);
+  if (world.is_main()) print_lines(stdout, {summary_of(model, corpus)});
 
-  LanguageTask task(model, folder, std::move(corpus), world, settings.training.sampling());
-  const std::string out = train(world, task, settings.training, flags).folder;
+  LanguageTask task(model, folder, corpus, world, training.sampling(model));
+  const std::string out = train(world, task, training, flags).folder;
   if (out.empty() || fs::exists(out + "/best.safetensors")) return;
   world.take_time([&] { task.on_best(out); });
   print_lines(stdout, {fmt::format("Nothing was evaluated, so {}/best has the last weights", out)});
 }
 
-void print_continuation(const LanguageSettings& settings) {
+void print_continuation(World& world, const LanguageSettings& settings) {
   const ModelFolder folder = open_model(settings);
   const Gpt2Config& config = folder.config();
   Tokenizer tokenizer = load_tokenizer(folder.path());
@@ -141,31 +194,49 @@ void print_continuation(const LanguageSettings& settings) {
                      prompt.size(), config.positions);
   }
 
+  folder.check_sizes();
+  require_room(world, folder);
   Gpt2 model(config);
   model.eval();
   print_lines(stderr, folder.load_into(model));
   const std::vector<int32_t> continuation =
       generate(model, prompt, std::min(settings.max_new_tokens, room), tokenizer.end_of_text(),
                settings.sampling, Random({static_cast<uint64_t>(settings.training.seed)}));
-  print_lines(stdout, {*settings.prompt + tokenizer.decode(continuation)});
+  print_result(*settings.prompt + tokenizer.decode(continuation));
+  std::fflush(stdout);
   if (std::ssize(continuation) == room && room < settings.max_new_tokens) {
     print_lines(stderr, {fmt::format("stopped at the last of the model's {} positions", config.positions)});
   }
 }
 
-void print_rows(const LanguageSettings& settings) {
-  const ModelFolder folder = open_model(settings);
-  Tokenizer tokenizer = load_tokenizer(folder.path());
-  Report report;
-  const Corpus corpus = read_corpus(settings, folder.config(), tokenizer, report);
-  print_lines(stderr, report);
-  for (const auto& [side, rows] :
-       {std::pair("train", &corpus.train), std::pair("held-out", &corpus.held_out)}) {
-    for (const TokenRow& row : *rows) {
-      fmt::print("{{\"side\":\"{}\",\"ids\":[{}],\"text\":{}}}\n", side, fmt::join(row, ","),
-                 json_string(tokenizer.decode(row)));
+void print_rows(World& world, const LanguageSettings& settings) {
+  const auto [tokenizer, corpus] = read_text(world, settings, open_model(settings));
+  if (!world.is_main()) return;
+  print_lines(stderr, corpus.report);
+  for (const auto& [side, set] : {std::pair("train", &corpus.train), std::pair("held-out", &corpus.held_out),
+                                  std::pair("test", &corpus.test)}) {
+    for (const TokenRow& row : set->rows()) {
+      const std::string scored =
+          row.first_target > 1 ? fmt::format(R"(,"first_target":{})", row.first_target) : "";
+      print_result(fmt::format(R"({{"side":"{}","ids":[{}],"text":{}{}}})", side, fmt::join(row.ids, ","),
+                               json_string(tokenizer.decode(row.ids)), scored));
     }
   }
+}
+
+}  // namespace
+
+void run_language_job(World& world, const LanguageSettings& settings, const Flags& flags) {
+  if (world.is_main()) print_lines(stderr, settings.notices(flags));
+  if (settings.prompt) {
+    if (world.is_main()) print_continuation(world, settings);
+    return;
+  }
+  if (settings.data.empty() && !settings.training.eval_only) {
+    fail<InputError>("give --data FILE to train on: --out has no run that names it");
+  }
+  if (settings.shows_data) return print_rows(world, settings);
+  fine_tune(world, settings, flags);
 }
 
 }  // namespace ringlet

@@ -6,9 +6,7 @@
 
 namespace ringlet {
 
-// With --eval it only evaluates.
-void fine_tune(World& world, const LanguageSettings& settings, const Flags& flags);
-void print_continuation(const LanguageSettings& settings);
-void print_rows(const LanguageSettings& settings);
+// Fine-tunes or evaluates, continues a text, or prints the rows.
+void run_language_job(World& world, const LanguageSettings& settings, const Flags& flags);
 
 }  // namespace ringlet

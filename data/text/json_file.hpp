@@ -3,9 +3,11 @@
 
 #include <nlohmann/json.hpp>
 #include <string>
+#include <type_traits>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
+#include <ringlet/core/memory_limit.hpp>
 
 namespace ringlet {
 
@@ -28,9 +30,22 @@ T member_or(const Json& object, const char* key, T otherwise) {
   }
 }
 
+// The same for a number that must lie in a range.
+template <class T>
+T number_in(const Json& file, const char* key, T otherwise, double low, double high) {
+  const double value = member_or<double>(file, key, static_cast<double>(otherwise));
+  if (value < low || value > high ||
+      (std::is_integral_v<T> && static_cast<double>(static_cast<T>(value)) != value)) {
+    fail<InputError>("{} must be a {}number from {} to {}, not {}", key,
+                     std::is_integral_v<T> ? "whole " : "", low, high, value);
+  }
+  return static_cast<T>(value);
+}
+
 // Gives `use` the object in the file. Whatever goes wrong, there too, is an InputError that names the file.
 template <class Use>
 auto with_json_file(const std::string& path, const Use& use) {
+  require_memory(16.0 * static_cast<double>(InputFile(path).size()), path);  // for the parsed document
   const std::string text = read_file(path);
   try {
     const Json object = Json::parse(text);

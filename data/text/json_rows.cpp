@@ -46,31 +46,39 @@ class JsonRows {
 
     std::vector<std::string> names;
     for (const auto& member : row.items()) names.push_back(member.key());
-    const auto cell = [&](size_t place) { return text_of(row[names[place]], names[place]); };
-    const std::optional<size_t> text = find_column(names, request_),
-                                completion = find_completion(names, request_);
-    column_.rows.push_back(text ? cell(*text) : "");
-    if (completion) {
-      column_.completions.resize(column_.rows.size());
-      column_.completions.back() = cell(*completion);
-    }
-    const std::tuple merit(text.has_value(), completion.has_value(), names.size());
-    if (merit > best_merit_) std::tie(best_merit_, names_) = std::tie(merit, names);
+    if (names != names_) find_places(std::move(names));
+    const auto cell = [&](size_t place) { return text_of(row[names_[place]], names_[place]); };
+    column_.rows.push_back(text_ ? cell(*text_) : "");
+    if (!completion_) return;
+    column_.completions.resize(column_.rows.size());
+    column_.completions.back() = cell(*completion_);
   }
 
   TextColumn finish() {
-    if (!names_.empty() || !request_.completion.value_or("").empty())
-      check_columns(names_, request_, column_);
+    if (!header_.empty() || !request_.completion.value_or("").empty())
+      check_columns(header_, request_, column_);
     if (!column_.completions.empty()) column_.completions.resize(column_.rows.size());
     return std::move(column_);
   }
 
  private:
+  void find_places(std::vector<std::string> names) {
+    names_ = std::move(names);
+    text_ = find_column(names_, request_);
+    completion_ = find_completion(names_, request_);
+    const std::tuple merit(text_.has_value(), completion_.has_value(), names_.size());
+    if (merit <= header_merit_) return;
+    header_ = names_;
+    header_merit_ = merit;
+  }
+
   const ColumnRequest& request_;
   TextColumn column_;
+  std::vector<std::string> names_;  // of the last row, and the places among them
+  std::optional<size_t> text_, completion_;
   // Rows may lack members, so the fullest one stands for the header.
-  std::vector<std::string> names_;
-  std::tuple<bool, bool, size_t> best_merit_;
+  std::vector<std::string> header_;
+  std::tuple<bool, bool, size_t> header_merit_;
 };
 
 }  // namespace

@@ -53,6 +53,14 @@ std::string extension_of(const std::filesystem::path& path) {
   return last == ".gz" ? extension_of(path.stem()) : last;
 }
 
+// One mark that shares its line with other text is a part of that line.
+bool is_divided_by(const std::string& mark, std::string_view text) {
+  const size_t first = mark.empty() ? text.npos : text.find(mark);
+  if (first == text.npos || first != text.rfind(mark)) return first != text.npos;
+  std::string_view from_its_line = text.substr(text.find_last_of("\r\n", first) + 1);
+  return without_trailing_space(without_leading_space(take_line(from_its_line))) == mark;
+}
+
 // The line ends and blank lines around a mark are the file's layout, and no part of a document.
 TextColumn read_documents(std::string_view text, const std::string& mark) {
   TextColumn column{.notices = {fmt::format("each {} ends a document, and a line's end does not", mark)}};
@@ -96,8 +104,7 @@ TextColumn read_text_column(const ColumnRequest& request) {
   if (extension == ".parquet") {
     fail<InputError>("{} is not Parquet: it is {}", request.path, describe_content(head));
   }
-  const bool is_marked = !request.end_mark.empty() && text.find(request.end_mark) != text.npos;
-  return is_marked ? read_documents(text, request.end_mark) : read_lines(text);
+  return is_divided_by(request.end_mark, text) ? read_documents(text, request.end_mark) : read_lines(text);
 }
 
 std::optional<size_t> find_column(const Names& names, const ColumnRequest& request) {

@@ -71,14 +71,19 @@ Tokenizer::Tokenizer(const Vocabulary& vocabulary)
       word_pattern_(word_expression()),
       after_word_(word_character_expression("<=")),
       before_word_(word_character_expression("=")),
-      adds_prefix_space_(vocabulary.adds_prefix_space) {
+      adds_prefix_space_(vocabulary.adds_prefix_space),
+      splits_special_(vocabulary.splits_special) {
   const std::array<std::string, 256> spellings = byte_spellings();
   std::unordered_map<std::string, char> byte_by_spelling;
   for (int byte = 0; byte < 256; ++byte) {
     byte_by_spelling[spellings[byte]] = static_cast<char>(byte);
     if (vocabulary.ids.contains(spellings[byte])) byte_ids_[byte] = vocabulary.ids.at(spellings[byte]);
   }
-  for (const auto& [token, id] : vocabulary.ids) bytes_of_[id] = bytes_of(token, byte_by_spelling);
+  for (const auto& [token, id] : vocabulary.ids) {
+    if (!bytes_of_.emplace(id, bytes_of(token, byte_by_spelling)).second) {
+      fail<InputError>("the vocabulary gives the id {} to two tokens", id);
+    }
+  }
 
   int32_t rank = 0;
   for (const auto& [left, right] : vocabulary.merges) {
@@ -111,7 +116,13 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) {
     const AddedTokens::value_type* added = added_token_at(text, at);
     if (added == nullptr) continue;
     const auto& [spelling, token] = *added;
-    const std::string_view before = text.substr(done, at - done), after = text.substr(at + spelling.size());
+    const size_t end = at + spelling.size();
+    if ((token.is_special && splits_special_) ||
+        (token.single_word && (after_word_.find(text, at) || before_word_.find(text, end)))) {
+      at = end - 1;
+      continue;
+    }
+    const std::string_view before = text.substr(done, at - done), after = text.substr(end);
     encode_words(token.strips_left ? without_trailing_space(before) : before, ids);
     ids.push_back(token.id);
     done = text.size() - (token.strips_right ? without_leading_space(after) : after).size();
@@ -121,13 +132,9 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) {
   return ids;
 }
 
-const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, size_t at) {
+const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, size_t at) const {
   for (const size_t length : added_lengths_[static_cast<unsigned char>(text[at])]) {
-    const auto found = added_.find(text.substr(at, length));
-    if (found == added_.end()) continue;
-    const bool refused = found->second.single_word &&
-                         (after_word_.find(text, at) || before_word_.find(text, at + found->first.size()));
-    return refused ? nullptr : &*found;
+    if (const auto found = added_.find(text.substr(at, length)); found != added_.end()) return &*found;
   }
   return nullptr;
 }
@@ -143,18 +150,30 @@ void Tokenizer::encode_words(std::string_view text, std::vector<int32_t>& ids) {
   }
 }
 
-// The tokens form a linked list and the possible merges a heap, so a word of n bytes takes n log n steps.
+// Merging takes 40 bytes of memory for each byte, so a very long word goes through a window. No merge crosses
+// a border between tokens, so the rest can start afresh at one. The margin is far longer than the few tokens
+// that the window's end can change.
 void Tokenizer::encode_word(std::string_view word, std::vector<int32_t>& ids) const {
+  constexpr size_t kWindow = size_t{64} << 10, kMargin = size_t{8} << 10;
+  while (word.size() > kWindow)
+    word.remove_prefix(merge_bytes(word.substr(0, kWindow), kWindow - kMargin, ids));
+  merge_bytes(word, word.size(), ids);
+}
+
+// The tokens form a linked list and the possible merges a heap, so n bytes take n log n steps.
+size_t Tokenizer::merge_bytes(std::string_view bytes, size_t most, std::vector<int32_t>& ids) const {
   constexpr int32_t kMergedAway = -1;
   struct Link {
     int32_t id;
+    uint32_t start;
     int64_t previous, next;
   };
   std::vector<Link> links;
-  links.reserve(word.size());
-  for (const unsigned char byte : word) {
+  links.reserve(bytes.size());
+  for (uint32_t at = 0; at < bytes.size(); ++at) {
     // As in Hugging Face, a byte that the vocabulary lacks is left out.
-    if (byte_ids_[byte]) links.push_back({*byte_ids_[byte], std::ssize(links) - 1, std::ssize(links) + 1});
+    const std::optional<int32_t>& id = byte_ids_[static_cast<unsigned char>(bytes[at])];
+    if (id) links.push_back({*id, at, std::ssize(links) - 1, std::ssize(links) + 1});
   }
   const int64_t end = std::ssize(links);
 
@@ -183,7 +202,9 @@ void Tokenizer::encode_word(std::string_view word, std::vector<int32_t>& ids) co
     consider(links[left].previous);
     consider(left);
   }
-  for (int64_t link = 0; link != end; link = links[link].next) ids.push_back(links[link].id);
+  int64_t link = 0;
+  for (; link != end && links[link].start < most; link = links[link].next) ids.push_back(links[link].id);
+  return link == end ? bytes.size() : links[link].start;
 }
 
 std::string Tokenizer::decode(std::span<const int32_t> ids) const {

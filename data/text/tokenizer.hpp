@@ -25,6 +25,7 @@ struct AddedToken {
   int32_t id = 0;
   bool strips_left = false, strips_right = false;  // it swallows the white space on that side
   bool single_word = false;                        // it counts only between other words
+  bool is_special = false;
 };
 
 using AddedTokens = std::map<std::string, AddedToken, std::less<>>;  // by their text
@@ -36,6 +37,7 @@ struct Vocabulary {
   AddedTokens added;
   std::string end_of_text = "<|endoftext|>";
   bool adds_prefix_space = false;
+  bool splits_special = false;  // a special token's spelling is plain text
 };
 
 class Tokenizer {
@@ -48,6 +50,8 @@ class Tokenizer {
   std::string decode(std::span<const int32_t> ids) const;
 
   int32_t end_of_text() const { return end_of_text_; }
+  // Its spelling, or nothing if no text encodes to it.
+  std::string end_mark() const { return splits_special_ ? "" : bytes_of_.at(end_of_text_); }
 
  private:
   struct Merge {
@@ -55,9 +59,11 @@ class Tokenizer {
   };
 
   // The longest that starts there, or null.
-  const AddedTokens::value_type* added_token_at(std::string_view text, size_t at);
+  const AddedTokens::value_type* added_token_at(std::string_view text, size_t at) const;
   void encode_words(std::string_view text, std::vector<int32_t>& ids);
   void encode_word(std::string_view word, std::vector<int32_t>& ids) const;
+  // Appends the tokens that begin in the first `most` bytes, and returns how many bytes they cover.
+  size_t merge_bytes(std::string_view bytes, size_t most, std::vector<int32_t>& ids) const;
 
   std::array<std::optional<int32_t>, 256> byte_ids_;
   std::unordered_map<uint64_t, Merge> merges_;  // by the pair of ids
@@ -66,11 +72,12 @@ class Tokenizer {
   std::array<std::set<size_t, std::greater<>>, 256> added_lengths_;  // by their first byte
   Pattern word_pattern_, after_word_, before_word_;
   int32_t end_of_text_ = 0;
-  bool adds_prefix_space_;
+  bool adds_prefix_space_, splits_special_;
 };
 
-// Reads a Hugging Face folder's tokenizer.json, or else its vocab.json and merges.txt.
-Tokenizer load_tokenizer(const std::string& folder);
+// Reads a Hugging Face folder's tokenizer.json, or else its vocab.json and merges.txt, as AutoTokenizer does.
+// The runs of checkpoint format 1 took `add_prefix_space` from any file, and knew no `split_special_tokens`.
+Tokenizer load_tokenizer(const std::string& folder, bool as_in_format_1 = false);
 
 // The files that a folder's tokenizer may consist of.
 inline constexpr const char* kTokenizerFiles[] = {

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <filesystem>
 #include <limits>
+#include <unordered_set>
 
 #include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/json_file.hpp>
@@ -42,14 +43,17 @@ void add_token(const Json& token, const Json& id, Vocabulary& vocabulary) {
   const std::string text = text_of(token);
   if (text.empty()) return;
   vocabulary.added.emplace(
-      text, AddedToken{id_from(id, text), member_or(token, "lstrip", false),
-                       member_or(token, "rstrip", false), member_or(token, "single_word", false)});
+      text,
+      AddedToken{id_from(id, text), member_or(token, "lstrip", false), member_or(token, "rstrip", false),
+                 member_or(token, "single_word", false), member_or(token, "special", false)});
 }
 
 // A special token that is only named has its id in the vocabulary.
 void add_named_token(const Json& token, Vocabulary& vocabulary) {
-  const auto found = vocabulary.ids.find(text_of(token));
+  const std::string text = text_of(token);
+  const auto found = vocabulary.ids.find(text);
   if (found != vocabulary.ids.end()) add_token(token, static_cast<uint32_t>(found->second), vocabulary);
+  if (vocabulary.added.contains(text)) vocabulary.added[text].is_special = true;
 }
 
 void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
@@ -87,18 +91,30 @@ void read_merges(const std::string& path, Vocabulary& vocabulary) {
   }
 }
 
+// A merges.txt that is cut short still reads well, but leaves tokens that nothing makes out of their parts.
+void refuse_missing_merges(const std::string& path, const Vocabulary& vocabulary) {
+  std::unordered_set<std::string> made;
+  for (const auto& [left, right] : vocabulary.merges) made.insert(left + right);
+  for (const auto& [token, id] : vocabulary.ids) {
+    if (made.contains(token) || vocabulary.added.contains(token)) continue;
+    for (size_t cut = 1; cut < std::min<size_t>(token.size(), 512); ++cut) {
+      if (!vocabulary.ids.contains(token.substr(0, cut)) || !vocabulary.ids.contains(token.substr(cut)))
+        continue;
+      fail<InputError>("{} is cut short or is another model's: none of its {} merges makes the token '{}'",
+                       path, vocabulary.merges.size(), token);
+    }
+  }
+}
+
 void read_added_ids(const Json& file, Vocabulary& vocabulary) {
   for (const auto& [token, id] : file.items()) add_token(token, id, vocabulary);
 }
 
 // For both tokenizer_config.json and special_tokens_map.json.
-void read_settings(const Json& file, Vocabulary& vocabulary) {
-  vocabulary.adds_prefix_space = member_or(file, "add_prefix_space", vocabulary.adds_prefix_space);
-  for (const auto& [id, token] : member_or(file, "added_tokens_decoder", Json::object_t())) {
-    add_token(token, Json::parse(id), vocabulary);
-  }
-  for (const char* role : {"bos_token", "eos_token", "unk_token", "pad_token", "sep_token"}) {
-    add_named_token(member_or(file, role, Json("")), vocabulary);
+void read_named_tokens(const Json& file, Vocabulary& vocabulary) {
+  for (const auto& [role, token] : file.items()) {
+    if (role.ends_with("_token") && (token.is_string() || token.is_object()))
+      add_named_token(token, vocabulary);
   }
   for (const char* list : {"additional_special_tokens", "extra_special_tokens"}) {
     for (const Json& token : member_or(file, list, Json())) add_named_token(token, vocabulary);
@@ -106,16 +122,40 @@ void read_settings(const Json& file, Vocabulary& vocabulary) {
   vocabulary.end_of_text = text_of(member_or(file, "eos_token", Json(vocabulary.end_of_text)));
 }
 
+// What tokenizer_config.json says beside its tokens.
+struct Settings {
+  std::string tokenizer_class;
+  std::optional<bool> adds_prefix_space;
+  bool splits_special = false;
+
+  // These classes take tokenizer.json whole. GPT2Tokenizer takes only its tokens and merges.
+  bool is_generic() const {
+    return tokenizer_class.starts_with("PreTrainedTokenizer") || tokenizer_class == "TokenizersBackend";
+  }
+};
+
+void read_settings(const Json& file, Settings& settings, Vocabulary& vocabulary) {
+  settings.tokenizer_class = member_or(file, "tokenizer_class", settings.tokenizer_class);
+  if (!member_or(file, "add_prefix_space", Json()).is_null()) {
+    settings.adds_prefix_space = member_or(file, "add_prefix_space", false);
+  }
+  settings.splits_special = member_or(file, "split_special_tokens", false);
+  for (const auto& [id, token] : member_or(file, "added_tokens_decoder", Json::object_t())) {
+    add_token(token, Json::parse(id), vocabulary);
+  }
+}
+
 }  // namespace
 
-Tokenizer load_tokenizer(const std::string& folder) {
+Tokenizer load_tokenizer(const std::string& folder, bool as_in_format_1) {
   Vocabulary vocabulary;
   const auto has = [&](const char* name) { return std::filesystem::exists(folder + "/" + name); };
-  const auto read = [&](const char* name, void (*reader)(const Json&, Vocabulary&)) {
+  const auto read = [&](const char* name, const std::function<void(const Json&, Vocabulary&)>& reader) {
     if (has(name)) with_json_file(folder + "/" + name, [&](const Json& file) { reader(file, vocabulary); });
   };
 
-  if (has("tokenizer.json")) {
+  const bool is_whole = has("tokenizer.json");
+  if (is_whole) {
     read("tokenizer.json", read_whole_tokenizer);
   } else if (has("vocab.json") && has("merges.txt")) {
     read("vocab.json", read_ids);
@@ -123,16 +163,34 @@ Tokenizer load_tokenizer(const std::string& folder) {
   } else {
     fail<InputError>("{} has no tokenizer: it needs tokenizer.json, or vocab.json and merges.txt", folder);
   }
-  read("tokenizer_config.json", read_settings);
-  read("special_tokens_map.json", read_settings);
+  Settings settings;
+  read("config.json", [&](const Json& file, Vocabulary&) {
+    settings.tokenizer_class = member_or<std::string>(file, "tokenizer_class", "");
+  });
+  read("tokenizer_config.json",
+       [&](const Json& file, Vocabulary&) { read_settings(file, settings, vocabulary); });
   read("added_tokens.json", read_added_ids);
+  read("tokenizer_config.json", read_named_tokens);
+  read("special_tokens_map.json", read_named_tokens);
   add_named_token(vocabulary.end_of_text, vocabulary);
 
-  try {
-    return Tokenizer(vocabulary);
-  } catch (const InputError& error) {
-    fail<InputError>("the tokenizer in {}: {}", folder, error.what());
+  if (as_in_format_1) {
+    vocabulary.adds_prefix_space = settings.adds_prefix_space.value_or(vocabulary.adds_prefix_space);
+  } else {
+    vocabulary.splits_special = settings.splits_special;
+    if (!is_whole || !settings.is_generic())
+      vocabulary.adds_prefix_space = settings.adds_prefix_space.value_or(false);
   }
+
+  std::optional<Tokenizer> tokenizer;
+  try {
+    tokenizer.emplace(vocabulary);
+  } catch (const InputError& error) {
+    fail<InputError>("the tokenizer in {}/{}: {}", folder,
+                     is_whole ? "tokenizer.json" : "vocab.json and merges.txt", error.what());
+  }
+  if (!is_whole) refuse_missing_merges(folder + "/merges.txt", vocabulary);
+  return *std::move(tokenizer);
 }
 
 }  // namespace ringlet

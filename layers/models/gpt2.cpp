@@ -69,6 +69,12 @@ Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count) {
 
 }  // namespace
 
+double Gpt2Config::parameters() const {
+  const int64_t block = 4 * width * width + 2 * width * inner_width + 9 * width + inner_width;
+  const int64_t tables = ((ties_head ? 1 : 2) * vocabulary_size + positions + 2) * width;
+  return static_cast<double>(blocks * block + tables);
+}
+
 struct Gpt2::Body : Module {
   explicit Body(const Gpt2Config& config)
       : by_token(add<Table>("wte", Tensor::empty({config.vocabulary_size, config.width})).weight),

@@ -19,6 +19,8 @@ struct Gpt2Config {
   bool ties_head = true;  // the head is the token embedding
   // What attention scores are divided by: the root of the head's size, and the block's number from 1.
   bool scales_by_head_size = true, scales_by_depth = false;
+
+  double parameters() const;
 };
 
 // The input of a batch, whose sequences lie end to end.

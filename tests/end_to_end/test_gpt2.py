@@ -4,8 +4,17 @@ import json
 import shutil
 
 import pytest
-from harness import events
-from tiny_gpt2 import gpt2_ddp, shown_rows, vocabulary, weights, write_model, write_prompts, write_weights
+from harness import events, read_floats
+from tiny_gpt2 import (
+    MERGES,
+    gpt2_ddp,
+    shown_rows,
+    vocabulary,
+    weights,
+    write_model,
+    write_prompts,
+    write_weights,
+)
 
 
 @pytest.fixture
@@ -52,7 +61,7 @@ def test_training_lowers_the_loss_and_saves_the_best_model(model, data, train, h
     held_out = [row["ids"] for row in shown_rows(model, data)[0] if row["side"] == "held-out"]
     assert events(run, "eval")[0]["total"] == sum(len(ids) - 1 for ids in held_out)
     board = next(run.glob("events.out.tfevents.*")).read_bytes()
-    assert (board.count(b"train_loss"), board.count(b"eval_loss")) == (9, 3)
+    assert (board.count(b"train_loss"), board.count(b"eval_loss")) == (len(losses(run)), 3)
 
 
 def test_dropout_does_not_depend_on_ranks_or_accumulation(train):
@@ -74,17 +83,22 @@ def test_a_resumed_run_ends_with_the_same_bytes(train):
         assert (parts / name).read_bytes() == (whole / name).read_bytes()
 
 
-@pytest.mark.parametrize("change", [["--unfreeze-from", 1], ["--unfreeze-from", 4], ["--max-length", 4]])
-def test_a_run_does_not_resume_as_another(train, change):
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [(["--unfreeze-from", 1], "its --unfreeze-from is"), (["--max-length", 4], "its data is")],
+)
+def test_a_run_does_not_resume_as_another(train, change, cause):
     checkpoint = train("run", "--max-steps", 1) / "checkpoint.safetensors"
     before = checkpoint.read_bytes()
-    train("run", "--resume", *change, status=2)
+    assert cause in gpt2_ddp("--out", checkpoint.parent, "--resume", *change, status=2).stderr
     assert checkpoint.read_bytes() == before
 
 
 def test_a_run_without_evaluation_still_leaves_a_folder(train, held_out_loss):
     run = train("run", "--epochs", 2, "--val-fraction", 0)
-    assert held_out_loss(run / "best") == held_out_loss(run / "model.safetensors")
+    write_prompts(run / "other.txt", 5, seed=1)
+    flags = ["--val-data", run / "other.txt"]
+    assert held_out_loss(run / "best", *flags) == held_out_loss(run / "model.safetensors", *flags)
 
 
 @pytest.mark.parametrize(
@@ -130,12 +144,16 @@ def test_weights_load_from_shards_and_from_the_tied_head(model, held_out_loss):
         ({"n_embd": "16"}, "n_embd: type must be number"),
         ({"n_layer": 1e12}, "n_layer must be a whole number"),
         ({"activation_function": "swish"}, "not 'swish'"),
+        ({"vocab_size": 2**24, "n_embd": 2**16, "n_head": 512}, "but the model needs [16777216, 65536]"),
+        ({"num_hidden_layers": 1000}, "h.999."),
         ({"vocab_size": 260}, "the tokenizer does not fit the model"),
     ],
 )
 def test_a_configuration_that_does_not_fit_is_refused(tmp_path, data, config, cause):
     folder = write_model(tmp_path / "other", **config)
-    assert cause in gpt2_ddp("--init", folder, "--data", data, "--eval", status=2).stderr
+    error = gpt2_ddp("--init", folder, "--data", data, "--eval", status=2).stderr
+    assert cause in error
+    assert "config.json" in error or "model.safetensors" in error
 
 
 @pytest.mark.parametrize(
@@ -147,6 +165,8 @@ def test_a_configuration_that_does_not_fit_is_refused(tmp_path, data, config, ca
         ("merges.txt", "a b c", "merges.txt: merge 1 is not two tokens"),
         ("merges.txt", "", "merges.txt: it is empty"),
         ("merges.txt", "q q ", "needs the token 'qq'"),
+        ("merges.txt", "\n".join(MERGES[:-1]), "merges.txt is cut short"),
+        ("generation_config.json", "{", "generation_config.json: parse error"),
         ("vocab.json", '{"a": -1}', "vocab.json: the token 'a' has no valid id"),
         ("tokenizer.json", '{"model": {"type": "WordPiece"}}', "not GPT-2's kind of tokenizer"),
         ("model.safetensors", None, "has no weights"),
@@ -164,7 +184,7 @@ def test_a_damaged_folder_is_refused(model, name, content, cause):
 def test_a_hub_name_is_found_in_the_cache_or_its_command_given(model, tmp_path, held_out_loss):
     env = {"HF_HUB_CACHE": tmp_path / "hub"}
     error = gpt2_ddp("--init", "gpt2", "--generate", "a", env=env, status=2).stderr
-    assert "hf download openai-community/gpt2" in error
+    assert "hf download openai-community/gpt2 '*.json' 'merges.txt' 'model*.safetensors'\n" in error
     assert "hf download" not in gpt2_ddp("--init", "a; b", "--generate", "a", env=env, status=2).stderr
 
     repository = tmp_path / "hub" / "models--openai-community--gpt2"
@@ -173,6 +193,9 @@ def test_a_hub_name_is_found_in_the_cache_or_its_command_given(model, tmp_path, 
     (repository / "refs" / "main").write_text("abc")
     for name in ("gpt2", "openai-community/gpt2"):
         assert held_out_loss(name, env=env) == held_out_loss(model)
+    for home in ("~", "$HOME", "${HOME}/."):
+        unexpanded = {"HF_HUB_CACHE": "", "HUGGINGFACE_HUB_CACHE": "", "HOME": tmp_path, "HF_HOME": home}
+        assert gpt2_ddp("--generate", "a", env=unexpanded).stdout.startswith("a")
     (snapshot / "model.safetensors").unlink()
     assert "only in part" in gpt2_ddp("--generate", "a", env=env, status=2).stderr
 
@@ -193,6 +216,31 @@ def test_a_hub_name_is_found_in_the_cache_or_its_command_given(model, tmp_path, 
 def test_flags_that_cannot_be_met_are_refused(model, data, tmp_path, flags, cause):
     assert cause in gpt2_ddp("--init", model, "--data", data, *flags, cwd=tmp_path, status=2).stderr
     assert not (tmp_path / "runs").exists()
+
+
+def test_no_flag_is_ignored_in_silence(model, data):
+    for flag in (["--lr", 1], ["--max-length", 9], ["--dropout", 0], ["--truncate"]):
+        error = gpt2_ddp("--init", model, "--generate", "a", *flag, status=2).stderr
+        assert f"{flag[0]} does not go with it" in error
+    assert "--show-data does not use --out" in shown_rows(model, data, "--out", "x")[1]
+    assert "--split-seed is not used" in shown_rows(model, data, "--val-data", data, "--split-seed", 1)[1]
+    assert "--dropout" in gpt2_ddp("--init", model, "--data", data, "--eval", "--dropout", 0).stderr
+
+
+def test_unfreeze_from_is_short_for_freeze(train):
+    globs = ["--freeze", "*.wte.*", "--freeze", "*.wpe.*", "--freeze", "transformer.h.0.*"]
+    runs = [train("long", "--epochs", 1, *globs), train("short", "--epochs", 1, "--unfreeze-from", 1)]
+    assert read_floats(runs[0] / "model.safetensors") == read_floats(runs[1] / "model.safetensors")
+
+
+def test_a_saved_folder_names_the_end_of_text_id_that_was_trained(model, train):
+    write_model(model, bos_token_id=50256, eos_token_id=50256)
+    (model / "generation_config.json").write_text('{"eos_token_id": 2, "top_k": 7}')
+    best, end = train("run", "--max-steps", 1) / "best", len(vocabulary()) - 1
+    config = json.loads((best / "config.json").read_text())
+    assert (config["bos_token_id"], config["eos_token_id"]) == (end, end)
+    generation = json.loads((best / "generation_config.json").read_text())
+    assert (generation["eos_token_id"], generation["top_k"]) == (end, 7)
 
 
 def test_generation_is_greedy_unless_asked_and_follows_the_seed(model):

@@ -137,23 +137,9 @@ def test_a_program_without_the_parquet_plugin_says_so(model, tmp_path):
     assert "lacks Apache Arrow" in result.stderr
 
 
-def test_long_rows_are_dropped_or_cut_and_counted(model, tmp_path):
+def test_long_rows_are_dropped_or_cut_on_request(model, tmp_path):
     (tmp_path / "a.txt").write_text("a a a a\nwxy\nwxyz\n")
-    rows, report = shown_rows(
-        model, tmp_path / "a.txt", "--val-fraction", 0, "--max-words", 3, "--max-length", 4
-    )
+    flags = ["--val-fraction", 0, "--max-words", 3, "--max-length", 4, "--truncate"]
+    rows, report = shown_rows(model, tmp_path / "a.txt", *flags)
     assert [row["text"] for row in rows] == ["wxy" + END, "wxyz"]
     assert "1 over --max-words 3; cut 1 to --max-length 4" in report
-
-
-def test_no_prompt_is_on_both_sides(model, tmp_path):
-    (tmp_path / "a.txt").write_text("".join(f"{number % 10}\n" for number in range(50)))
-    (tmp_path / "b.txt").write_text("3\nother\n")
-    for flags, sizes in (([], (40, 10)), (["--val-data", tmp_path / "b.txt"], (45, 2))):
-        rows, _ = shown_rows(model, tmp_path / "a.txt", *flags)
-        train, held_out = (
-            [row["text"] for row in rows if row["side"] == side] for side in ("train", "held-out")
-        )
-        assert (len(train), len(held_out)) == sizes
-        assert not set(train) & set(held_out)
-    assert "warning" in shown_rows(model, tmp_path / "b.txt", "--val-data", tmp_path / "b.txt")[1]

@@ -1,5 +1,6 @@
 """gpt2_ddp against transformers in float64, which sees the same rows with padding."""
 
+import json
 import math
 
 import harness
@@ -168,6 +169,43 @@ def test_other_configurations_as_transformers_saves_them(tiny, data, tmp_path, s
     check_training(tmp_path / "saved", data, tmp_path / "run", 8, "all", 0.1)
     assert transformers.AutoModelForCausalLM.from_pretrained(tmp_path / "run/best").dtype == torch.float32
     check_greedy_text(tmp_path / "run/best", "a cat", 6)
+
+
+def test_aliases_in_the_configuration(tiny, data, tmp_path):
+    config = json.loads((tiny / "config.json").read_text())
+    aliases = {
+        "hidden_size": "n_embd",
+        "num_hidden_layers": "n_layer",
+        "max_position_embeddings": "n_positions",
+    }
+    config |= {alias: config.pop(name) for alias, name in aliases.items()} | {"num_attention_heads": 4}
+    config = {name: value for name, value in config.items() if name not in aliases.values()}
+    (tiny / "config.json").write_text(json.dumps(config))
+    assert load(tiny).config.n_head == 4
+    check_logits(tiny, data, tmp_path / "logits")
+
+
+def test_the_loss_of_a_pair_is_its_completions(tiny, tmp_path):
+    pairs = [("the cat", " on a hat"), ("a red ", "cat"), ("on the hat on the cat", " a")]
+    data = tmp_path / "pairs.jsonl"
+    data.write_text("".join(json.dumps({"prompt": a, "completion": b}) + "\n" for a, b in pairs))
+    flags = ["--epochs", 1, "--val-fraction", 0, "--optimizer", "sgd", "--lr", 0.1, "--wd", 0, "--warmup", 0]
+    flags += ["--dropout", 0, "--unfreeze-from", "all"]
+    gpt2_ddp("--init", tiny, "--data", data, "--out", tmp_path / "run", *flags, ranks=2)
+    tokenizer = transformers.AutoTokenizer.from_pretrained(tiny)
+    rows = [[*tokenizer.encode(a + b), tokenizer.eos_token_id] for a, b in pairs]
+    firsts = [len(tokenizer.encode(a.rstrip())) for a, _ in pairs]
+    scored = torch.cat([torch.arange(1, len(row)) >= first for row, first in zip(rows, firsts, strict=True)])
+
+    def reference(model):
+        logits, targets = logits_and_targets(model, rows)
+        torch.nn.functional.cross_entropy(logits[scored], targets[scored]).backward()
+        torch.optim.SGD(model.parameters(), 0.1).step()
+        return model.state_dict()
+
+    single, double = in_both_precisions(tiny, reference)
+    for name, ours in load(tmp_path / "run/best").state_dict().items():
+        assert_close(ours, single[name], double[name], name)
 
 
 def test_the_recipes_optimizer_from_a_pytorch_file(tiny, data, tmp_path):

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import tokenizers
-from tiny_gpt2 import END, gpt2_ddp, read_prompts, shown_rows, write_model
+from tiny_gpt2 import END, gpt2_ddp, read_prompts, refusal_under_a_cap, shown_rows, write_model
 
 PIECES = ["'s", "'S", "'ll", "'d", "'", " ", " ", "  ", "\n", "\r\n", "\t", "a", "the", "12", "!", "<|", END]
 PIECES += ["\x00", "\x1c", "\x85", "\xa0", "\u180e", "\u2003", "\u200b", "\u3000"]
@@ -27,14 +27,14 @@ def random_texts(count, seed, more_pieces=()):
         return "?" if unicodedata.category(character) == "Cs" else character
 
     texts = ("".join(piece() for _ in range(generator.randint(1, 30))) for _ in range(count))
-    return [text for text in texts if text.strip()]
+    return [text for text in texts if text.strip() and not text.rstrip().endswith(END)]
 
 
 def assert_same_ids(folder, tokenizer, texts, tmp_path, data=None):
     if data is None:
         data = tmp_path / "texts.jsonl"
         data.write_text("".join(json.dumps({"prompt": text}) + "\n" for text in texts))
-    rows, _ = shown_rows(folder, data, "--val-fraction", 0, "--max-words", 0, "--max-length", 1024)
+    rows, _ = shown_rows(folder, data, "--val-fraction", 0, "--max-length", 1024)
     for text, row, encoding in zip(texts, rows, tokenizer.encode_batch(texts), strict=True):
         assert row["ids"] == [*encoding.ids, tokenizer.token_to_id(END)], ascii(text)
         assert row["text"] == tokenizer.decode(row["ids"], skip_special_tokens=False)
@@ -72,7 +72,49 @@ def test_ids_from_tokenizer_json_with_added_tokens(folder, tmp_path, prefix_spac
     tokenizer.add_tokens([tokenizers.AddedToken(text, **option) for text, option in options.items()])
     tokenizer.add_tokens([f"<|item {number}|>" for number in range(10000)])
     tokenizer.save(str(folder / "tokenizer.json"))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
     assert_same_ids(folder, tokenizer, random_texts(2000, 3, [*options, "<|item 77|>"]), tmp_path)
+
+
+@pytest.mark.parametrize("in_file", [False, True])
+@pytest.mark.parametrize(
+    "settings",
+    [
+        None,
+        {"add_prefix_space": True},
+        {"add_prefix_space": False, "tokenizer_class": "GPT2TokenizerFast"},
+        {"add_prefix_space": True, "tokenizer_class": "PreTrainedTokenizerFast"},
+        {"add_prefix_space": False, "tokenizer_class": "TokenizersBackend"},
+        {"split_special_tokens": True},
+        {"split_special_tokens": True, "mask_token": "<m>", "tokenizer_class": "PreTrainedTokenizerFast"},
+    ],
+)
+def test_settings_are_read_as_autotokenizer_reads_them(folder, tmp_path, in_file, settings):
+    from transformers import AutoTokenizer
+
+    files = (str(folder / "vocab.json"), str(folder / "merges.txt"))
+    tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE.from_file(*files))
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=in_file)
+    tokenizer.add_special_tokens([END, "<s>"])
+    tokenizer.add_tokens(["<plain>", "<m>"])
+    tokenizer.save(str(folder / "tokenizer.json"))
+    if settings is not None:
+        (folder / "tokenizer_config.json").write_text(json.dumps(settings))
+    texts = ["the cat", f"a{END}the cat", "a<s>the<plain>cat", "a<m>the"]
+    (tmp_path / "a.jsonl").write_text("\n".join(map(json.dumps, texts)))
+    rows, _ = shown_rows(folder, tmp_path / "a.jsonl", "--val-fraction", 0)
+    assert [row["ids"][:-1] for row in rows] == AutoTokenizer.from_pretrained(folder)(texts)["input_ids"]
+
+
+def test_ids_of_a_very_long_word(folder, tmp_path):
+    tokenizer = tokenizers.ByteLevelBPETokenizer()
+    generator = random.Random(5)
+    word = "".join(generator.choice("acgt") * generator.choice([1, 1, 1, 2, 40]) for _ in range(30000))
+    tokenizer.train_from_iterator([word[:5000]], 600, special_tokens=[END], show_progress=False)
+    tokenizer.save_model(str(folder))
+    (tmp_path / "a.txt").write_text(word)
+    rows, _ = shown_rows(folder, tmp_path / "a.txt", "--val-fraction", 0)
+    assert [token for row in rows for token in row["ids"][:-1]] == tokenizer.encode(word).ids
 
 
 @pytest.mark.slow
@@ -137,3 +179,35 @@ def test_parquet_without_nulls_and_with_nested_columns(folder, tmp_path):
 def test_parquet_without_text_is_refused(folder, tmp_path, columns, cause):
     pq.write_table(pa.table(columns), tmp_path / "a.parquet")
     assert cause in gpt2_ddp("--init", folder, "--data", tmp_path / "a.parquet", status=2).stderr
+
+
+@needs_arrow
+def test_parquet_shards_of_prompts_and_completions(folder, tmp_path):
+    (tmp_path / "set").mkdir()
+    for number in range(2):
+        table = pa.table({"completion": [f" {number}"], "prompt": ["a"]})
+        pq.write_table(table, tmp_path / f"set/train-{number:05}-of-00002.parquet")
+    assert read_prompts(folder, tmp_path / "set")[0] == ["a 0", "a 1"]
+
+
+@needs_arrow
+def test_damage_to_parquet_is_noticed(folder, tmp_path):
+    path = tmp_path / "a.parquet"
+    table = pa.table({"prompt": [f"row {number}" for number in range(1234)]})
+    pq.write_table(table, path, compression="none", use_dictionary=False, write_page_checksum=True)
+    whole = path.read_bytes()
+    # The count stands in the page's header, the footer, the column's entry and the row group's.
+    count, fewer = bytes([0xA4, 0x13]), bytes([0xA2, 0x13])
+    footer = len(whole) - 8 - int.from_bytes(whole[-8:-4], "little")
+    places = [whole.index(count), whole.index(count, footer), whole.rindex(count)]
+    damaged = [whole[:place] + fewer + whole[place + 2 :] for place in places]
+    for content in [*damaged, whole.replace(b"row 700", b"row 701")]:
+        path.write_bytes(content)
+        assert "a.parquet" in gpt2_ddp("--init", folder, "--data", path, "--show-data", status=2).stderr
+
+
+@needs_arrow
+def test_a_parquet_dictionary_that_expands_is_refused(folder, tmp_path):
+    cells = pa.DictionaryArray.from_arrays(pa.array([0] * 100_000, pa.int32()), ["a " * 500_000])
+    pq.write_table(pa.table({"prompt": cells}), tmp_path / "a.parquet", write_statistics=False)
+    assert "a.parquet needs" in refusal_under_a_cap("--init", folder, "--data", tmp_path / "a.parquet")

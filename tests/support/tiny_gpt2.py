@@ -3,10 +3,12 @@
 import json
 import math
 import random
+import resource
 import struct
 from pathlib import Path
 
 import harness
+import pytest
 from inputs import GPT2_BYTE_TOKENS, gpt2_shapes
 
 END = "<|endoftext|>"
@@ -19,9 +21,9 @@ def vocabulary():
     return {token: index for index, token in enumerate(tokens)}
 
 
-def weights(seed=0):
+def weights(seed=0, sizes=CONFIG):
     """{name: (shape, values)}. The values are exact in F16 and in BF16."""
-    shapes = gpt2_shapes(len(vocabulary()), CONFIG["n_positions"], CONFIG["n_embd"], CONFIG["n_layer"])
+    shapes = gpt2_shapes(len(vocabulary()), sizes["n_positions"], sizes["n_embd"], sizes["n_layer"])
     generator = random.Random(seed)
     tensors = {}
     for name, shape in shapes.items():
@@ -42,15 +44,17 @@ def write_weights(path, tensors, dtype="F32"):
     Path(path).write_bytes(struct.pack("<Q", len(text)) + text + data)
 
 
-def write_model(folder, **config):
+def write_model(folder, sizes=None, **config):
+    """`sizes` change the weights too, and `config` only what config.json says."""
+    sizes = CONFIG | (sizes or {})
     folder = Path(folder)
     folder.mkdir(parents=True, exist_ok=True)
     ids = vocabulary()
-    sizes = {"vocab_size": len(ids), "bos_token_id": ids[END], "eos_token_id": ids[END]}
-    (folder / "config.json").write_text(json.dumps(CONFIG | sizes | config))
+    tokens = {"vocab_size": len(ids), "bos_token_id": ids[END], "eos_token_id": ids[END]}
+    (folder / "config.json").write_text(json.dumps(sizes | tokens | config))
     (folder / "vocab.json").write_text(json.dumps(ids))
     (folder / "merges.txt").write_text("\n".join(["#version: 0.2", *MERGES, ""]), encoding="utf-8")
-    write_weights(folder / "model.safetensors", weights())
+    write_weights(folder / "model.safetensors", weights(sizes=sizes))
     return folder
 
 
@@ -78,3 +82,15 @@ def shown_rows(model, data, *flags):
 def read_prompts(model, data, *flags):
     rows, report = shown_rows(model, data, "--val-fraction", 0, *flags)
     return [row["text"].removesuffix(END) for row in rows], report
+
+
+def refusal_under_a_cap(*flags):
+    """The error of a job that has 3 GiB. It may take two seconds of a processor, however busy the host is."""
+
+    def limit():
+        resource.setrlimit(resource.RLIMIT_AS, (3 << 30, 3 << 30))
+        resource.setrlimit(resource.RLIMIT_CPU, (2, 2))
+
+    if b"libasan" in Path(harness.program("gpt2_ddp")).read_bytes():
+        pytest.skip("AddressSanitizer needs more addresses than the cap leaves")
+    return gpt2_ddp(*flags, status=2, preexec_fn=limit).stderr

@@ -26,7 +26,8 @@ int depth_of_model(int blocks, int first_trainable) {
   for (const NamedTensor& named : model.state()) named.tensor.copy_from(Tensor::zeros(named.tensor.shape()));
   model.freeze_below(first_trainable);
   PackedRows rows;
-  rows.append({1, 2, 3});
+  const std::vector<int32_t> ids = {1, 2, 3};
+  rows.append({ids});
   return recorded_depth(model.states(tokens_of(rows)));
 }
 
@@ -34,6 +35,10 @@ TEST_CASE_FIXTURE(OnCpu, "frozen blocks leave nothing for the backward pass") {
   CHECK(depth_of_model(4, 4) == 1);
   CHECK(depth_of_model(4, 3) == depth_of_model(1, 0));
   CHECK(depth_of_model(4, 2) > depth_of_model(4, 3));
+}
+
+TEST_CASE("a configuration knows its size before a model is made") {
+  CHECK(Gpt2Config().parameters() == 124'439'808);
 }
 
 TEST_CASE("tokens are drawn as often as the temperature, top-k and top-p say") {

@@ -2,12 +2,13 @@
 #include <doctest/doctest.h>
 
 #include <algorithm>
+#include <numeric>
 #include <set>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/data/encoding.hpp>
-#include <ringlet/data/text/corpus.hpp>
+#include <ringlet/data/text/split.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
 namespace ringlet {
@@ -108,33 +109,93 @@ TEST_CASE("a damaged table is read or refused, and nothing else") {
   CHECK(refused > 100);
 }
 
-TEST_CASE("the split loses no row and keeps equal rows together") {
-  Random random({4});
-  for (int trial = 0; trial < 200; ++trial) {
-    const int64_t kinds = 1 + random.below(40);
-    TokenRows rows(1 + random.below(60));
-    for (TokenRow& row : rows) row = {static_cast<int32_t>(random.below(kinds)), 0};
-    const Corpus corpus = split_rows(rows, random.uniform(0.001, 0.999), trial);
+TEST_CASE("a word longer than the window has the tokens of its parts") {
+  const Vocabulary vocabulary{.ids = {{"a", 0}, {"b", 1}, {"aa", 2}, {"aab", 3}, {"aaaa", 4}},
+                              .merges = {{"a", "a"}, {"aa", "b"}, {"aa", "aa"}},
+                              .added = {{"<|endoftext|>", {.id = 99}}}};
+  Tokenizer tokenizer(vocabulary);
+  Random random({5});
+  std::string word;
+  std::vector<int32_t> expected;
+  while (word.size() < 200'000) {
+    const std::string part = std::string(random.below(12), 'a') + "b";  // no merge goes on after a b
+    word += part;
+    for (const int32_t id : tokenizer.encode(part)) expected.push_back(id);
+  }
+  CHECK(tokenizer.encode(word) == expected);
+}
 
-    TokenRows joined = corpus.train;
-    joined.insert(joined.end(), corpus.held_out.begin(), corpus.held_out.end());
-    REQUIRE(std::ranges::is_permutation(joined, rows));
-    REQUIRE(rows_without(corpus.train, corpus.held_out) == corpus.train);
-    REQUIRE(!corpus.train.empty());
-    REQUIRE(corpus.held_out.empty() == (std::set(rows.begin(), rows.end()).size() == 1));
+TEST_CASE("rows score each of a document's targets once") {
+  for (int64_t size = 2; size < 20; ++size) {
+    for (int64_t first = 1; first < size; ++first) {
+      for (int64_t length = 2; length < 9; ++length) {
+        Documents documents = {{std::vector<int32_t>(size), first}};
+        std::iota(documents[0].ids.begin(), documents[0].ids.end(), 0);
+        PackedRows packed;
+        for (const TokenRow& row : rows_of(documents, {.max_length = length, .max_pair_length = length})) {
+          REQUIRE((std::ssize(row.ids) <= length && row.targets() > 0));
+          packed.append(row);
+        }
+        REQUIRE(std::ranges::equal(packed.targets, Ids(documents[0].ids).subspan(first)));
+        for (size_t index = 0; index < packed.targets.size(); ++index) {
+          REQUIRE(packed.inputs[packed.predictors[index]] + 1 == packed.targets[index]);
+        }
+      }
+    }
   }
 }
 
-TEST_CASE("the split takes its fraction of distinct rows, whatever their order") {
-  TokenRows rows;
-  for (int32_t id = 0; id < 100; ++id) rows.push_back({id, 0});
-  const TokenRows held_out = split_rows(rows, 0.2, 42).held_out;
-  CHECK(held_out.size() == 20);
-  CHECK(split_rows(rows, 0.2, 43).held_out != held_out);
-  CHECK(split_rows(rows, 0, 42).held_out.empty());
-  CHECK(split_rows(rows, 1, 42).train.empty());
-  std::ranges::reverse(rows);
-  CHECK(std::ranges::is_permutation(split_rows(rows, 0.2, 42).held_out, held_out));
+Documents numbered(int32_t first, int32_t end) {
+  Documents documents;
+  for (int32_t id = first; id < end; ++id) documents.push_back({{id, -1}});
+  return documents;
+}
+
+std::multiset<int32_t> numbers_of(const Documents& documents) {
+  std::multiset<int32_t> numbers;
+  for (const Document& document : documents) numbers.insert(document.ids[0]);
+  return numbers;
+}
+
+TEST_CASE("the split loses no row, keeps equal rows together, and leaves no side empty") {
+  Random random({4});
+  for (uint64_t trial = 0; trial < 200; ++trial) {
+    const int64_t kinds = 1 + random.below(40);
+    Documents documents(1 + random.below(60));
+    for (Document& document : documents) document.ids = {static_cast<int32_t>(random.below(kinds)), -1};
+    const Split split = split_by_content(documents, {random.uniform(0.001, 0.999), trial}, {});
+
+    const std::multiset<int32_t> all = numbers_of(documents), train = numbers_of(split.train);
+    REQUIRE(split.train.size() + split.held_out.size() == all.size());
+    for (const int32_t number : train) REQUIRE(train.count(number) == all.count(number));
+    REQUIRE(!train.empty());
+    REQUIRE(split.held_out.empty() == (*all.begin() == *all.rbegin()));
+  }
+}
+
+TEST_CASE("the split takes about its fraction, and growth moves nothing") {
+  const auto held_out = [](int32_t count, const SplitRule& rule) {
+    return numbers_of(split_by_content(numbered(0, count), rule, {}).held_out);
+  };
+  std::multiset<int32_t> of_more = held_out(2000, {0.2, 42});
+  CHECK(std::abs(std::ssize(of_more) - 400) < 60);
+  of_more.erase(of_more.lower_bound(1000), of_more.end());
+  CHECK(held_out(1000, {0.2, 42}) == of_more);
+  CHECK(held_out(1000, {0.2, 43}) != of_more);
+  CHECK(held_out(1000, {0, 42}).empty());
+  CHECK(held_out(1000, {1, 42}).size() == 1000);
+}
+
+TEST_CASE("weights remember what they were trained on, and nothing else") {
+  TrainedText written;
+  written.add(numbered(0, 1000), {});
+  written.add(numbered(500, 1001), {});
+  const TrainedText trained = TrainedText::from_text(written.to_text(), "weights");
+  for (const Document& document : numbered(0, 5000))
+    REQUIRE(trained.has(document) == (document.ids[0] <= 1000));
+  for (const char* damaged : {"0.2 42 24", "0.2 42 0 ab", "0.2 42 1 az"}) {
+    CHECK_THROWS_AS(TrainedText::from_text(damaged, "weights"), InputError);
+  }
 }
 
 }  // namespace

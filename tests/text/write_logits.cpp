@@ -21,16 +21,17 @@ int main(int argc, char** argv) {
 
     rl::Tokenizer tokenizer = rl::load_tokenizer(init);
     std::vector<std::string> report;
-    const rl::TokenRows rows =
-        rl::read_token_rows({data}, tokenizer, {.vocabulary_size = folder.config().vocabulary_size}, report);
+    const rl::DocumentRules rules{.vocabulary_size = folder.config().vocabulary_size};
+    const rl::Documents documents = rl::read_documents({data}, tokenizer, rules, report);
+    const rl::TokenRows rows = rl::rows_of(documents, rules);
     rl::PackedRows packed;
     for (const rl::TokenRow& row : rows) packed.append(row);
 
     // The first row's inputs: two at once, then one at a time.
-    const rl::TokenRow& first = rows[0];
+    const rl::Ids first = rows[0].ids;
     rl::Gpt2::Memory memory = model.new_memory(std::ssize(first));
-    rl::Tensor last = model.next_logits({first.at(0), first.at(1)}, memory);
-    while (memory.length < rl::target_count(first)) last = model.next_logits({first[memory.length]}, memory);
+    rl::Tensor last = model.next_logits({first[0], first[1]}, memory);
+    while (memory.length < rows[0].targets()) last = model.next_logits({first[memory.length]}, memory);
 
     rl::write_safetensors(
         out, {{"packed", rl::linear(model.states(rl::tokens_of(packed)), model.head())}, {"last", last}});
