@@ -86,8 +86,9 @@ Bytes read_content(const std::string& path, const PromisedSize& promised_size) {
   const InputFile file(path);
   std::string start = file.head(kStart);
   int layers = 0;
-  for (; layers < kMostLayers && start.starts_with(kGzipSignature); ++layers)
+  for (; layers < kMostLayers && start.starts_with(kGzipSignature); ++layers) {
     start = gunzip_start(start, path);
+  }
   const double promised = promised_size(start), size = static_cast<double>(file.size());
   if (layers == 0 && size > promised) fail_as_too_long(path, promised);
 

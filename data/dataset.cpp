@@ -23,6 +23,10 @@ Parts read_parts(const Path& path, Reading& reading) {
     Reading attempt = reading;
     if (Parts parts = reader(path, attempt); !parts.empty()) {
       reading = std::move(attempt);
+      // Readers of picture files do this themselves, and IDX files may lie in a folder as wide as a home.
+      const bool is_table =
+          parts.front().rows || parts.front().size() == 0 || parts.front().pictures.front().spool;
+      if (is_table && reader != read_idx_set) name_unused_folders(path, {}, reading);
       return parts;
     }
   }

@@ -62,8 +62,9 @@ ReadingRules ReadingRules::from_json(const std::string& text, const std::string&
                              .label_is_last = unless_null<bool>(saved.at("label_is_last")),
                              .format_1_samples = saved.at("format_1_samples")};
     const int ground = rules.ground.value_or(0);
-    if (ground >= 0 && ground <= 255 && is_usable(rules.deep_scale) && is_usable(rules.row_scale))
+    if (ground >= 0 && ground <= 255 && is_usable(rules.deep_scale) && is_usable(rules.row_scale)) {
       return rules;
+    }
     fail<InputError>("{}: its saved rules for reading data are out of range", path);
   } catch (const Json::exception& error) {
     fail<InputError>("{}: its saved rules for reading data are damaged ({})", path, error.what());

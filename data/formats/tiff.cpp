@@ -132,8 +132,9 @@ void read_rgba(TIFF* tiff, Raster& raster) {
   const auto [channels, height, width] = raster.size;
   std::vector<uint32_t> pixels(static_cast<size_t>(height) * width);
   // Asking for the file's own orientation leaves the rows as they are stored.
-  if (TIFFReadRGBAImageOriented(tiff, width, height, pixels.data(), raster.orientation, 1) == 0)
+  if (TIFFReadRGBAImageOriented(tiff, width, height, pixels.data(), raster.orientation, 1) == 0) {
     fail_as_damaged();
+  }
   uint8_t* out = raster.bytes.data();
   for (const uint32_t pixel : pixels) {
     for (int channel = 0; channel < channels; ++channel) *out++ = pixel >> 8 * channel;

@@ -44,8 +44,9 @@ std::optional<ImageSize> square_of(int64_t values) {
   for (const int channels : {1, 3}) {
     const auto side =
         static_cast<int>(std::sqrt(static_cast<double>(std::max<int64_t>(values, 0)) / channels));
-    if (side >= 2 && ImageSize{channels, side, side}.bytes() == values)
+    if (side >= 2 && ImageSize{channels, side, side}.bytes() == values) {
       return ImageSize{channels, side, side};
+    }
   }
   return std::nullopt;
 }

@@ -133,8 +133,9 @@ DataSplits assemble(Parts parts, Reading& reading) {
   int64_t total = 0;
   for (Part& part : parts) {
     if (part.size() == 0) fail<InputError>("{} has no images", part.path.string());
-    if ((total += part.size()) > INT32_MAX)
+    if ((total += part.size()) > INT32_MAX) {
       fail<InputError>("{} has more than {} images", part.path.string(), INT32_MAX);
+    }
     if (reading.predicts) part.split = Split::train;
   }
   require_memory(static_cast<double>(total) * 2 * sizeof(Sample), parts.front().path.string());
@@ -147,8 +148,9 @@ DataSplits assemble(Parts parts, Reading& reading) {
   auto label = classes.labels.begin();
   for (const Part& part : parts) {
     std::vector<Sample>& samples = set_of(data, part.split).samples;
-    for (int64_t row = 0; row < part.size(); ++row)
+    for (int64_t row = 0; row < part.size(); ++row) {
       samples.push_back({static_cast<int32_t>(samples.size()), *label++});
+    }
   }
 
   const auto fingerprints = (parts.front().rows ? place_rows : place_pictures)(parts, data, reading);

@@ -4,6 +4,7 @@
 #include <charconv>
 #include <cmath>
 
+#include <ringlet/core/file.hpp>
 #include <ringlet/core/printable.hpp>
 
 namespace ringlet {
@@ -67,12 +68,26 @@ bool lists_pixels(std::string_view cell) {
          std::all_of(items.begin(), items.begin() + 4, [](auto item) { return number_in(item); });
 }
 
+bool marks_a_gap(std::string_view cell) {
+  constexpr std::string_view kMarks[] = {"",      "NaN",     "N/A",     "<NA>",  "#N/A",
+                                         "#REF!", "#VALUE!", "#DIV/0!", "#NAME?"};
+  return std::ranges::count(kMarks, cell) > 0;
+}
+
+std::string describe_table(std::string_view start) {
+  std::string shown_start(start.substr(0, 512));
+  std::ranges::replace_if(shown_start, [](char letter) { return letter == '\x1b' || letter == '\a'; }, ' ');
+  return describe_content(shown_start);
+}
+
 ColumnRole role_of_column(std::string_view name) {
   const std::string folded = case_folded(bare(name.substr(name.starts_with('#') ? 1 : 0)));
   const auto is_one_of = [&](std::initializer_list<std::string_view> names) {
     return std::ranges::count(names, folded) > 0;
   };
-  if (is_one_of({"label", "labels", "class", "target", "digit", "category", "y"})) return ColumnRole::label;
+  if (is_one_of({"label", "labels", "class", "target", "digit", "category", "emotion", "y"})) {
+    return ColumnRole::label;
+  }
   if (is_one_of({"usage", "split", "set", "subset", "data set", "partition"})) return ColumnRole::split;
   const bool is_index =
       is_one_of({"", "id", "imageid", "image_id", "index", "row"}) || folded.starts_with("unnamed");

@@ -20,6 +20,12 @@ void split_list(std::string_view cell, Cells& items);
 // Whether it lists four numbers or more.
 bool lists_pixels(std::string_view cell);
 
+// Whether a spreadsheet or pandas wrote it for a missing value.
+bool marks_a_gap(std::string_view cell);
+
+// As `describe_content`, but colour codes in a cell leave a table "text".
+std::string describe_table(std::string_view start);
+
 enum class ColumnRole { other, label, index, split };
 ColumnRole role_of_column(std::string_view name);
 

@@ -32,8 +32,9 @@ struct Edition {
   // The last is the test set.
   std::vector<std::string> batches() const {
     std::vector<std::string> names = {"train", "test"};
-    if (is_10())
+    if (is_10()) {
       names = {"data_batch_1", "data_batch_2", "data_batch_3", "data_batch_4", "data_batch_5", "test_batch"};
+    }
     for (std::string& name : names) name += ending;
     return names;
   }
@@ -87,8 +88,9 @@ class PickledFile {
  public:
   explicit PickledFile(const Path& path)
       : path_(path), content_(read_whole(path, 4)), cursor_(content_, path_) {
-    if (!is_pickle(content_))
+    if (!is_pickle(content_)) {
       fail<InputError>("{} is not a pickle of CIFAR: it is {}", path_, describe_content(content_));
+    }
     pickle_.emplace(cursor_);
   }
 

@@ -88,8 +88,9 @@ ByClass list_other_split(const Path& folder, const Names& known, Reading& readin
     return list_annotated(annotations, pictures_under(folder, reading), known, reading);
   }
   ByClass classes = list_classes(folder, folders, known, reading);
-  if (in_images)
+  if (in_images) {
     classes.merge(list_classes(folder / "images", list_folder(folder / "images").folders, known, reading));
+  }
   return classes;
 }
 

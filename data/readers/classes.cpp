@@ -79,8 +79,9 @@ Classes from_words(const Parts& parts, const Reading& reading) {
       spellings.insert(word_at(part.labels, row));
     }
   }
-  for (const std::string& spelling : spellings)
+  for (const std::string& spelling : spellings) {
     names.insert(reading.is_format_1() ? spelling : composed(spelling));
+  }
 
   Classes classes{.names = {names.begin(), names.end()}};
   std::map<std::string, int32_t> label_of;

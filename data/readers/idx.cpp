@@ -105,8 +105,9 @@ Parts read_idx_set(const Path& path, Reading& reading) {
   }
   Parts parts;
   for (const auto& [split, pair] : set.value_or(IdxSet())) {
-    if (split != Split::validation || !reading.is_format_1())
+    if (split != Split::validation || !reading.is_format_1()) {
       parts.push_back(read_pair(split, pair, reading));
+    }
   }
   return parts;
 }

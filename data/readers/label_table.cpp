@@ -4,7 +4,6 @@
 
 #include <algorithm>
 
-#include <ringlet/core/file.hpp>
 #include <ringlet/core/printable.hpp>
 #include <ringlet/data/readers/cells.hpp>
 #include <ringlet/data/readers/picture_folders.hpp>
@@ -17,7 +16,8 @@ namespace {
 using Row = std::vector<std::string>;
 
 struct Columns {
-  Row header;  // empty if the table has none
+  Row header;             // empty if the table has none
+  size_t rows_above = 0;  // titles and the header
   size_t picture = 0;
   std::optional<size_t> label, split;
   bool names_its_label = false, has_other_columns = false;
@@ -26,7 +26,7 @@ struct Columns {
 // None if it is a table of pixels, or no table at all.
 std::vector<Row> first_rows(const Path& table) try {
   constexpr size_t kRows = 20, kMostColumns = 64;
-  if (describe_content(TextReader(table).peek()) != "text") return {};
+  if (describe_table(TextReader(table).peek()) != "text") return {};
   std::vector<Row> found;
   Rows rows(table);
   for (const Cells* cells = nullptr; found.size() < kRows && (cells = rows.next()) != nullptr;) {
@@ -44,13 +44,13 @@ bool has_word(std::string_view name, std::initializer_list<std::string_view> wan
   return std::ranges::find_first_of(words, wanted) != words.end();
 }
 
-void find_label(Columns& columns, size_t count) {
+void find_label(Columns& columns, size_t count, const Row& example) {
   std::vector<size_t> named, hinted, others;
   for (size_t column = 0; column < count; ++column) {
     const std::string name = columns.header.empty() ? "column" : columns.header[column];
     const ColumnRole role = role_of_column(name);
     if (column == columns.picture || role == ColumnRole::index) continue;
-    if (role == ColumnRole::split) {
+    if (role == ColumnRole::split && column < example.size() && split_in(example[column])) {
       columns.split = column;
     } else if (role == ColumnRole::label && (name != "y" || count == 2)) {
       named.push_back(column);
@@ -77,27 +77,35 @@ class LabelTables {
   // Nothing if no column names pictures.
   std::optional<Columns> find_columns(const Path& table, bool was_given) {
     const std::vector<Row> rows = first_rows(table);
+    if (rows.empty()) return std::nullopt;
+    // Titles have fewer cells than the rows do.
+    const auto top = std::ranges::find_if(rows, [&](const Row& row) {
+      return row.size() >= rows.back().size() || std::ranges::any_of(row, has_picture_ending);
+    });
+    const std::optional<Split> split = split_of(table);
     std::optional<size_t> best;
     int most = 0;
-    for (size_t column = 0; !rows.empty() && column < rows[0].size(); ++column) {
+    for (size_t column = 0; column < top->size(); ++column) {
       const bool has_ending = column < rows.back().size() && has_picture_ending(rows.back()[column]);
       const bool is_named = has_word(
-          rows[0][column], {"id", "imageid", "file", "filename", "filepath", "path", "image", "img", "name"});
-      if (!has_ending && !is_named && (column > 0 || rows[0].size() > 2)) continue;
+          (*top)[column], {"id", "imageid", "file", "filename", "filepath", "path", "image", "img", "name"});
+      if (!has_ending && !is_named && (column > 0 || top->size() > 2)) continue;
       // A file name is a better sign than an id, and a table that the user gave may lack all its pictures.
       int score = has_ending && (was_given || index().empty()) ? 1 : 0;
       for (const Row& row : rows) {
-        if (column < row.size() && !index().find(row[column], split_of(table)).empty())
-          score += has_ending ? 100 : 1;
+        if (column < row.size() && !index().find(row[column], split).empty()) score += has_ending ? 100 : 1;
       }
       if (score > most) std::tie(best, most) = std::pair(column, score);
     }
     if (!best) return std::nullopt;
-    Columns columns{.picture = *best};
-    const std::string& top = rows[0][*best];
-    if (!has_picture_ending(top) && !number_in(top) && index().find(top, split_of(table)).empty())
-      columns.header = rows[0];
-    find_label(columns, rows[0].size());
+
+    const std::string& first = (*top)[*best];
+    const bool has_header =
+        !has_picture_ending(first) && !number_in(first) && index().find(first, split).empty();
+    Columns columns{.header = has_header ? *top : Row(),
+                    .rows_above = static_cast<size_t>(top - rows.begin()) + (has_header ? 1 : 0),
+                    .picture = *best};
+    find_label(columns, top->size(), rows.back());
     return columns;
   }
 
@@ -127,7 +135,7 @@ class LabelTables {
     const std::optional<Split> named = split_of(table);
     std::map<Split, std::vector<Line>> lines;
     Rows rows(table);
-    if (!columns.header.empty()) rows.next();
+    for (size_t row = 0; row < columns.rows_above; ++row) rows.next();
     while (const Cells* cells = rows.next()) {
       const auto cell = [&](std::optional<size_t> column) {
         return column && *column < cells->size() ? bare((*cells)[*column]) : "";
@@ -136,15 +144,16 @@ class LabelTables {
           columns.split ? split_in_cell(cell(columns.split), rows.place()) : named;
       const PictureIndex::Entry& entry = picture_for(cell(columns.picture), stated, rows);
       Split own = split;
-      if (split == Split::train && (columns.split || !stated))
+      if (split == Split::train && (columns.split || !stated)) {
         own = stated.value_or(entry.split.value_or(split));
+      }
       lines[reading_.predicts ? split : own].push_back(
           {composed(cell(columns.label)), entry.path, rows.line()});
     }
     Parts parts;
     for (auto& [own, list] : lines) {
       const bool is_unlabelled =
-          std::ranges::all_of(list, [](const Line& line) { return line.label.empty(); });
+          std::ranges::all_of(list, [](const Line& line) { return marks_a_gap(line.label); });
       if (!reading_.predicts && (is_unlabelled || own == Split::unlabelled)) continue;
       if (!reading_.predicts) check_and_order(table, list);
       Part& part = parts.emplace_back(Part{.split = own, .path = table});
@@ -185,8 +194,9 @@ class LabelTables {
   const PictureIndex::Entry& picture_for(std::string_view cell, std::optional<Split> split,
                                          const Rows& rows) {
     const std::vector<const PictureIndex::Entry*> found = index().find(cell, split);
-    if (found.empty())
+    if (found.empty()) {
       fail<InputError>("{}: there is no picture {} under {}", rows.place(), shown(cell), root_.string());
+    }
     if (found.size() > 1) {
       fail<InputError>("{}: {} could be {} or {}; give its path", rows.place(), shown(cell), found[0]->path,
                        found[1]->path);
@@ -198,8 +208,9 @@ class LabelTables {
   static void check_and_order(const Path& table, std::vector<Line>& lines) {
     std::map<Path, std::string> label_of;
     std::erase_if(lines, [&](const Line& line) {
-      if (line.label.empty())
+      if (marks_a_gap(line.label)) {
         fail<InputError>("{}, line {}: the label is missing", table.string(), line.number);
+      }
       const auto [above, is_new] = label_of.emplace(line.picture, line.label);
       if (above->second != line.label) {
         fail<InputError>("{}, line {}: {} is {} here and {} above", table.string(), line.number,
@@ -225,8 +236,9 @@ std::vector<std::string> tables_at(const Path& path) {
   if (!names.empty() || !is_folder(path)) return names;
   for (const std::string& inner : list_folder(path).folders) {
     if (!split_in(inner)) continue;
-    for (const std::string& name : files_ending_in(path / inner, {".csv", ".tsv"}))
+    for (const std::string& name : files_ending_in(path / inner, {".csv", ".tsv"})) {
       names.push_back(Path(inner) / name);
+    }
   }
   return names;
 }
@@ -243,11 +255,20 @@ Parts read_label_table(const Path& path, Reading& reading) {
   std::map<Path, Columns> found;
   std::vector<std::string> names = tables_at(path);
   if (!whole_folder) names.push_back(path.filename());
+  for (const std::string& name : names) {
+    if (const auto columns = tables.find_columns(folder / name, !whole_folder)) {
+      found.emplace(folder / name, *columns);
+    }
+  }
+  // A split's table whose pictures are all missing is known by its header.
   std::erase_if(names, [&](const std::string& name) {
-    const Path table = folder / name;
-    const std::optional<Columns> columns = tables.find_columns(table, !whole_folder);
-    if (columns) found.emplace(table, *columns);
-    return !columns;
+    if (found.empty() || found.contains(folder / name)) return found.empty();
+    const std::vector<Row> rows = first_rows(folder / name);
+    const Columns& other = found.begin()->second;
+    const bool is_alike = split_in(name) && other.rows_above > 0 && other.rows_above < rows.size() &&
+                          rows[other.rows_above - 1] == other.header;
+    if (is_alike) found.emplace(folder / name, other);
+    return !is_alike;
   });
   if (whole_folder && !found.empty() && find_layout(path, reading).classes.size() > 1) {
     const auto can_train = [&](const auto& table) {

@@ -104,8 +104,9 @@ std::vector<Path> files_of_set(const Path& path, const Reading& reading) {
   for (const Path& file : families[family_of(path)]) {
     const std::optional<Split> split = split_of(file.stem().string());
     const bool is_partner = split == own && role_of(file.stem().string()) != role_of(path.stem().string());
-    if (!reading.predicts && (is_partner || (own == Split::train && split && split != own)))
+    if (!reading.predicts && (is_partner || (own == Split::train && split && split != own))) {
       files.push_back(file);
+    }
   }
   return files;
 }
@@ -180,8 +181,9 @@ Parts read_numpy_set(const Path& path, Reading& reading) {
     for (const Member& member : members_of(file)) {
       names.push_back(member.name);
       const Role role = role_of(member);
-      if (role == Role::label_names && !member.array.holds_numbers())
+      if (role == Role::label_names && !member.array.holds_numbers()) {
         reading.label_names = member.array.texts();
+      }
       if (role != Role::images && role != Role::labels) continue;
       std::optional<Split> split = member.name == file.stem() ? std::nullopt : split_of(member.name);
       if (!split && file_names_count) split = split_of(file.stem().string());

@@ -139,8 +139,9 @@ std::vector<std::string> files_under(const Path& folder, int depth) {
   std::vector<std::string> names = files_ending_in(folder, {".parquet"});
   if (!names.empty() || depth == 0) return names;
   for (const std::string& inner : list_folder(folder, /*searched=*/true).folders) {
-    for (const std::string& name : files_under(folder / inner, depth - 1))
+    for (const std::string& name : files_under(folder / inner, depth - 1)) {
       names.push_back(Path(inner) / name);
+    }
   }
   return names;
 }
@@ -170,9 +171,10 @@ Parts read_parquet_set(const Path& path, Reading& reading) {
       if (column) part.labels = read_labels(file, *column, reading);
       if (part.labels.empty()) return {};
     }
-    uint64_t bytes = in_memory->size();
+    uint64_t bytes = 0;
     for (const ParquetLayout::Group& group : file.layout().groups) bytes += group.unpacked_bytes[pictures];
-    const bool fits = bytes <= std::max(budget, kSmallFile);
+    check_growth(file, InputFile(name).size(), bytes);
+    const bool fits = in_memory->size() + bytes <= std::max(budget, kSmallFile);
     if (!fits && !on_disk) on_disk = std::make_shared<Spool>(path, false);
     part.pictures = read_pictures(file, fits ? in_memory : on_disk);
     Parts parts;

@@ -57,8 +57,9 @@ const Format* format_of(std::string_view head) {
 }
 
 std::string describe_unreadable(std::string_view head) {
-  if (head.size() >= 12 && head.substr(4, 4) == "ftyp")
+  if (head.size() >= 12 && head.substr(4, 4) == "ftyp") {
     return head.substr(8, 3) == "avi" ? "an AVIF" : "a HEIC or a video";
+  }
   return describe_content(head);
 }
 
@@ -92,8 +93,9 @@ void Spool::append(std::string_view content) {
 
 std::string Spool::read(uint64_t offset, uint64_t count) const {
   std::string content(count, 0);
-  if (pread(descriptor_, content.data(), count, static_cast<off_t>(offset)) != std::ssize(content))
+  if (pread(descriptor_, content.data(), count, static_cast<off_t>(offset)) != std::ssize(content)) {
     fail_with_cause();
+  }
   return content;
 }
 

@@ -1,7 +1,7 @@
 #include <ringlet/data/readers/picture_folders.hpp>
 
 #include <algorithm>
-#include <functional>
+
 #include <map>
 
 #include <ringlet/data/class_names.hpp>
@@ -12,34 +12,30 @@ namespace ringlet {
 namespace {
 
 using Names = std::vector<std::string>;
-// Returns whether to go on.
-using VisitFolder = std::function<bool(const Path&, const Listing&)>;
 
 // `seen` keeps a link that leads back up from being followed for ever.
-bool walk(const Path& folder, bool searched, std::set<Path>& seen, const VisitFolder& visit) {
+void collect(const Path& folder, const Reading& reading, std::set<Path>& seen, Names& found) {
   std::error_code ignored;
-  if (!seen.insert(canonical(folder, ignored)).second) return true;
-  const Listing listing = list_folder(folder, searched);
-  return visit(folder, listing) && std::ranges::all_of(listing.folders, [&](const std::string& name) {
-           return walk(folder / name, searched, seen, visit);
-         });
-}
-
-bool walk(const Path& folder, bool searched, const VisitFolder& visit) {
-  std::error_code ignored;
-  std::set<Path> seen = {canonical(folder / "..", ignored)};
-  return walk(folder, searched, seen, visit);
+  if (!seen.insert(canonical(folder, ignored)).second) return;
+  const Listing listing = list_folder(folder);
+  refuse_broken_links(folder, listing, reading);
+  for (const std::string& file : listing.files) {
+    if (const Path path = folder / file; is_picture(path)) found.push_back(path);
+  }
+  for (const std::string& name : listing.folders) collect(folder / name, reading, seen, found);
 }
 
 bool has_loose_pictures(const Listing& listing) {
   return std::ranges::any_of(listing.files, has_picture_ending);
 }
 
-bool holds_pictures(const Path& folder) {
-  return !walk(folder, /*searched=*/true, [](const Path& place, const Listing& listing) {
-    return std::ranges::none_of(listing.files,
-                                [&](const std::string& name) { return is_picture(place / name); });
-  });
+// By their names, and not far down: the folder may be large and about anything.
+bool holds_pictures(const Path& folder, int depth = 4) {
+  const Listing listing = list_folder(folder, /*searched=*/true);
+  return has_loose_pictures(listing) ||
+         (depth > 0 && std::ranges::any_of(listing.folders, [&](const std::string& name) {
+            return holds_pictures(folder / name, depth - 1);
+          }));
 }
 
 Names subfolders(const Path& folder) { return list_folder(folder, /*searched=*/true).folders; }
@@ -116,14 +112,10 @@ FolderLayout find_layout_of_format_1(const Path& folder) {
 }  // namespace
 
 std::vector<std::string> pictures_under(const Path& folder, const Reading& reading) {
-  std::vector<std::string> found;
-  walk(folder, /*searched=*/false, [&](const Path& place, const Listing& listing) {
-    refuse_broken_links(place, listing, reading);
-    for (const std::string& file : listing.files) {
-      if (const Path path = place / file; is_picture(path)) found.push_back(path);
-    }
-    return true;
-  });
+  std::error_code ignored;
+  std::set<Path> seen = {canonical(folder / "..", ignored)};
+  Names found;
+  collect(folder, reading, seen, found);
   return found;
 }
 
@@ -168,8 +160,9 @@ FolderLayout find_layout(const Path& folder, const Reading& reading) {
     others.insert({{!named.is_plain, named.rank}, {named.split, without_doubles(path)}});
   };
   for (const std::string& name : training ? subfolders(layout.root) : Names()) {
-    if (const auto named = split_in(name); named && named->split != Split::train)
+    if (const auto named = split_in(name); named && named->split != Split::train) {
       add(*named, layout.root / name);
+    }
   }
   const Names inside = subfolders(layout.training);
   for (const std::string& name : inside) {

@@ -169,8 +169,9 @@ std::shared_ptr<const Images> decode_all(const StreamedImages& source, const Pic
   inspection.for_each([&](size_t index) {
     Image image = source.decode(index);
     if (image.size.channels != packed->size.channels) image = with_channels(image, packed->size.channels);
-    if (image.size != packed->size)
+    if (image.size != packed->size) {
       fail<InputError>("{} changed while it was being read", source.files[index].name);
+    }
     std::ranges::copy(image.pixels, packed->at(static_cast<int64_t>(index)));
   });
   return packed;

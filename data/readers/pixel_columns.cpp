@@ -5,7 +5,6 @@
 #include <map>
 #include <numeric>
 
-#include <ringlet/core/file.hpp>
 #include <ringlet/data/readers/arrays.hpp>
 
 namespace ringlet {
@@ -65,8 +64,9 @@ bool sort_pixels(std::vector<size_t>& pixels, const std::vector<std::string>& he
   for (const size_t column : pixels) {
     if (const std::optional<int> channel = channel_in(header[column])) planes[*channel].push_back(column);
   }
-  if (std::ranges::any_of(planes, [&](const auto& plane) { return 3 * plane.size() != pixels.size(); }))
+  if (std::ranges::any_of(planes, [&](const auto& plane) { return 3 * plane.size() != pixels.size(); })) {
     return false;
+  }
   for (size_t i = 0; i < pixels.size(); ++i) pixels[i] = planes[i % 3][i / 3];
   return true;
 }
@@ -122,8 +122,9 @@ void take_unnamed_label(const Path& path, Reading& reading, PixelColumns& column
   if (!is_last) is_last = label_is_last(path, columns);
   columns.label = *is_last ? columns.pixels.back() : columns.pixels.front();
   std::erase(columns.pixels, *columns.label);
-  if (*is_last)
+  if (*is_last) {
     reading.announce_correction("The last column is taken for the label: the first looks like a pixel.");
+  }
 }
 
 [[noreturn]] void fail_as_no_table(const Path& path, std::string_view start, std::string kind) {
@@ -140,7 +141,7 @@ void take_unnamed_label(const Path& path, Reading& reading, PixelColumns& column
 
 PixelColumns find_pixel_columns(const Path& path, Reading& reading) {
   const std::string start(TextReader(path).peek());
-  if (const std::string kind = describe_content(start); kind != "text") fail_as_no_table(path, start, kind);
+  if (const std::string kind = describe_table(start); kind != "text") fail_as_no_table(path, start, kind);
 
   PixelColumns columns;
   std::vector<std::string> header, row_above;
@@ -172,6 +173,10 @@ PixelColumns find_pixel_columns(const Path& path, Reading& reading) {
     std::iota(columns.pixels.begin(), columns.pixels.end(), 0);
   } else {
     follow_header(header, list, reading, columns);
+  }
+  // A column called "set" may mean something else.
+  if (columns.split && (*columns.split >= first->size() || !split_in((*first)[*columns.split]))) {
+    columns.split.reset();
   }
   const bool names_colours = !header.empty() && sort_pixels(columns.pixels, header);
   const auto square = [&](int64_t less) {

@@ -13,10 +13,10 @@ namespace {
 
 constexpr std::string_view kPixel = "a pixel: a whole number from 0 to 255";
 
-// What spreadsheets and pandas write for a missing value.
-bool marks_a_gap(std::string_view word) {
-  constexpr std::string_view kMarks[] = {"nan", "na", "n/a", "<na>", "null", "none", "inf", "?"};
-  return (word.size() > 1 && word[0] == '#') || std::ranges::count(kMarks, case_folded(word)) > 0;
+// Among words these may be classes, but not among numbers.
+bool may_mark_a_gap(std::string_view word) {
+  constexpr std::string_view kMarks[] = {"nan", "na", "n/a", "null", "none", "inf", "?"};
+  return std::ranges::count(kMarks, case_folded(word)) > 0;
 }
 
 // One pass over the rows.
@@ -88,13 +88,14 @@ class PixelRows {
       return complaint(*columns_.label, cell, "a label: a whole number, or one of a set of words");
     };
     const std::optional<double> number = number_in(cell);
-    if (cell.empty() || (number && (*number != std::floor(*number) || std::abs(*number) > 1e15)))
+    if (marks_a_gap(cell) || (number && (*number != std::floor(*number) || std::abs(*number) > 1e15))) {
       throw InputError(error());
+    }
     labels.words.emplace_back(cell);
     labels.numbers.push_back(static_cast<int64_t>(number.value_or(0)));
     has_number_ = has_number_ || number;
     if (!number && words_++ == 0) first_word_error_ = error();
-    if (!number && marks_a_gap(cell)) ++gaps_;
+    if (!number && may_mark_a_gap(cell)) ++gaps_;
   }
 
   uint8_t* make_room(std::vector<uint8_t>& pixels) const {

@@ -44,8 +44,9 @@ std::vector<std::string> whole_table(const Path& folder, std::vector<std::string
   const std::string first = files.front();
   const size_t of = first.rfind(kOf);
   size_t expected = 0;
-  if (of != std::string::npos)
+  if (of != std::string::npos) {
     std::from_chars(&first[of + kOf.size()], first.data() + first.size(), expected);
+  }
   if (expected == 0 && !first.ends_with(".parquet")) return {first};
   std::ranges::sort(files);
   if (expected == 0 || files.size() == expected) return files;
@@ -102,8 +103,9 @@ NamedSplits other_tables_in_format_1(const std::string& training) {
   NamedSplits others;
   const size_t start = training.rfind("train");
   for (const char* word : {"test", "t10k", "val", "valid", "validation"}) {
-    if (start != std::string::npos)
+    if (start != std::string::npos) {
       others.emplace_back(std::string(training).replace(start, 5, word), Split::test);
+    }
   }
   return others;
 }
@@ -131,8 +133,10 @@ Parts read_split_files(const Path& path, std::vector<std::string> names, const R
     for (const std::string& file : whole_table(folder, files)) {
       Parts found = read(folder / file, split);
       if (found.empty() && (split == Split::train || parts.size() > before)) {
-        fail<InputError>("{} has no label for its images, so it serves only for --predict",
-                         (folder / file).string());
+        fail<InputError>(
+            "{} has no label for its images, so it serves only for --predict. A column of labels should be "
+            "called 'label'",
+            (folder / file).string());
       }
       if (found.empty()) return reading.leave_out(folder / file, "has no labels");
       for (Part& part : found) {

@@ -44,8 +44,9 @@ std::vector<std::string> words_of(std::string_view name) {
   unsigned char before = ' ';
   for (const unsigned char letter : name) {
     if (is_letter(letter)) {
-      if (!is_letter(before) || (std::islower(before) != 0 && std::isupper(letter) != 0))
+      if (!is_letter(before) || (std::islower(before) != 0 && std::isupper(letter) != 0)) {
         words.emplace_back();
+      }
       words.back() += static_cast<char>(std::tolower(letter));
     }
     before = letter;
@@ -60,8 +61,9 @@ std::optional<SplitName> split_in(std::string_view name) {
     if (!is_filler(word)) ++telling_words;
     for (size_t rank = 0; rank < std::size(kSplitWords); ++rank) {
       const auto& [known, split] = kSplitWords[rank];
-      if (word.starts_with(known) && is_filler(std::string_view(word).substr(known.size())))
+      if (word.starts_with(known) && is_filler(std::string_view(word).substr(known.size()))) {
         found = {split, rank};
+      }
     }
   }
   if (found) found->is_plain = telling_words == 1;

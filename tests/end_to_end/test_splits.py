@@ -118,6 +118,7 @@ LABEL_TABLES = {
     "by path": ("{split}/{id}.png,{label}", "filepath,label\n"),
     "by id": ("{id},{label}", "id,breed\n", "{split}_images"),
     "by id without its zeros": ("{label};{number};7", "Class;ImageId;width\n", "images"),
+    "a title": ("{id},{label}", "Insects of 2020,\n\nid,label\n"),
     "no header": ("{id}.png {label}", "", "images", "{split}.txt"),
     "from Windows": ("C:\\sets\\{split}\\{id}.png,{label}", "\ufeffpath,class_name\n"),
     "a split column": ("{id}.png,{label},{split}", "file,label,split\n", ".", "labels.csv"),
@@ -150,12 +151,18 @@ def test_a_kaggle_competition(tmp_path, expected):
     for line, message in [
         ("9999,ant\n", "line 4: there is no picture '9999'"),
         ("0100,\n", "line 4: the label is missing"),
+        ("0100,#N/A\n", "line 4: the label is missing"),
         ("2105,ant\n", "2105.png is 'ant' here and 'cat' above"),
     ]:
         (tmp_path / "train.csv").write_text("".join([*lines[:3], line, *lines[3:]]))
         assert message in refusal("--data", tmp_path)
     (tmp_path / "train.csv").write_text("id,colour,shape\n0100,red,round\n")
     assert "Which is the class?" in refusal("--data", tmp_path)
+
+
+def test_a_split_whose_pictures_are_all_missing(tmp_path, expected):
+    shutil.rmtree(flatten(write_set(tmp_path), "{id},{label}", "id,label\n") / "val")
+    assert "val.csv, line 2: there is no picture" in refusal("--data", tmp_path)
 
 
 def test_other_files_beside_class_folders_change_nothing(tmp_path, expected):
