@@ -63,6 +63,25 @@ TEST_CASE("a validation set and a test set are both read, and format 1 keeps the
   CHECK(old.scored_fingerprint != data.scored_fingerprint);
 }
 
+TEST_CASE("format 1 keeps its classes: a split among them, both forms of a name, and no broken link") {
+  const ScratchFolder folder;
+  for (const std::string name : {"e\u0301", "\u00e9", "z", "val/z"}) {
+    std::filesystem::create_directories(folder / name);
+    folder.write(name + "/0.pgm", "P2 1 1 255 7\n");
+  }
+  try {
+    CHECK(read_splits(folder.path()).classes == std::vector<std::string>{"z", "\u00e9"});
+  } catch (const InputError& error) {
+    REQUIRE(std::string_view(error.what()).find("RINGLET_IMAGES is off") != std::string_view::npos);
+    MESSAGE("skipped: this build decodes no pictures");
+    return;
+  }
+  std::filesystem::create_symlink("not-mounted", folder / "wasp");
+  const DataSplits old = read_splits(folder.path(), with_stored(ReadingRules::of_format_1({})));
+  CHECK(old.classes == std::vector<std::string>{"e\u0301", "val", "z", "\u00e9"});
+  CHECK(old.train.size() == 4);
+}
+
 TEST_CASE("stored rules treat rows alike whatever their file is called") {
   const ScratchFolder folder;
   const std::string rows = "label,p0,p1,p2,p3\n0,0,1,0,0\n1,5,6,7,8\n";

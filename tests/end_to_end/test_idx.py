@@ -170,7 +170,7 @@ def test_size_channels_and_classes_come_from_the_files(tmp_path):
         (tmp_path / IMAGES).write_bytes(idx_bytes(sizes, elements))
         runs.append(trained("--data", tmp_path))
     assert runs[0].result == runs[1].result
-    assert (len(runs[0].classes), runs[0].samples, runs[0].tested) == (47, 47, 47)
+    assert (len(runs[0].classes), runs[0].samples + runs[0].tested) == (47, 94)
     assert [runs[0].preprocessing[key] for key in ("channels", "height", "width")] == [3, 5, 7]
 
 

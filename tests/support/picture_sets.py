@@ -51,7 +51,8 @@ def trained(*flags, program="mnist_ddp", out=None, **options):
     """Runs one epoch. Two runs have the same `result` only if they saw the same pixels and labels."""
     with tempfile.TemporaryDirectory() as scratch:
         out = Path(out or scratch)
-        stdout = run(program, *ONE_RANK, "--epochs", 1, *flags, "--out", out, **options).stdout
+        length = [] if "--epochs" in flags else ["--epochs", 1]
+        stdout = run(program, *ONE_RANK, *length, *flags, "--out", out, **options).stdout
         description = json.loads((out / "run.json").read_text())
         return SimpleNamespace(
             result=events(out, "step") + events(out, "eval"),
