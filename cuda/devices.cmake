@@ -124,6 +124,8 @@ endfunction()
 
 function(ringlet_compile_for_sim objects)
   target_compile_definitions(${objects} PRIVATE RINGLET_SIMULATED)
+  # Otherwise a program would get its own copy of libringlet.so's threadIdx, which the scheduler never sets.
+  set_target_properties(${objects} PROPERTIES POSITION_INDEPENDENT_CODE ON)
   target_include_directories(${objects} PRIVATE ${PROJECT_SOURCE_DIR})
   set(flags
       # Each load and store calls a function of sim/accesses.cpp. ThreadSanitizer itself is never linked.

@@ -67,7 +67,6 @@ struct Block {
   int thread, warp;  // that are running
   Barrier barrier;
   int votes_at_last_barrier;
-  int absent;  // a thread for which a meeting waits in vain, or -1
   fibers::fcontext_t host;
   std::array<Thread, kMostThreads> threads;
   std::array<Warp, kMostThreads / kLanes> warps;
@@ -94,6 +93,17 @@ void jump(fibers::fcontext_t to, fibers::fcontext_t* from) {
   __builtin_unreachable();
 }
 
+// The stack of the thread that waits knows the line of the intrinsic, so the fault is raised on top of it.
+void report_absence(int absent, int waiter) {
+  watching = false;
+  const auto report = [](fibers::transfer_t left) -> fibers::transfer_t {
+    abandon_kernel(*static_cast<int*>(left.data), "never reaches a warp intrinsic whose mask names it",
+                   current_lines());
+  };
+  if (waiter == block.thread) report({nullptr, &absent});
+  fibers::ontop_fcontext(block.threads[waiter].context, &absent, report);
+}
+
 // Holds every meeting whose lanes have all come. No lane of the warp is ready, so no more can come.
 void hold_meetings(Warp& warp) {
   const Thread* threads = &block.threads[block.warp * kLanes];
@@ -117,11 +127,7 @@ void hold_meetings(Warp& warp) {
     warp.ready |= present;
     if (switches.counting && present == warp.alive) count_requests();
   }
-  if (warp.ready == 0) {
-    // A lane that waits for it wakes up to say so, since its stack knows the line.
-    block.absent = block.warp * kLanes + absent;
-    warp.ready = 1U << waiter;
-  }
+  if (warp.ready == 0) report_absence(block.warp * kLanes + absent, block.warp * kLanes + waiter);
 }
 
 void start_round() {
@@ -198,7 +204,6 @@ void run_block(int threads) {
   ++block.serial;
   block.stacks_used = 0;
   block.barrier = {};
-  block.absent = -1;
   for (int thread = 0; thread < threads; ++thread) block.threads[thread].context = nullptr;
   for (int warp = 0; warp < block.warp_count; ++warp) {
     block.warps[warp].alive = kWholeWarp >> std::max(0, (warp + 1) * kLanes - threads);
@@ -275,9 +280,6 @@ void meet_warp(unsigned mask, Intrinsic intrinsic, void* operands) {
   block.warps[block.warp].operands[lane] = operands;
   block.warps[block.warp].meeting |= 1U << lane;
   give_way();
-  if (block.absent < 0) return;
-  watching = false;
-  abandon_kernel(block.absent, "never reaches a warp intrinsic whose mask names it", current_lines());
 }
 
 int __syncthreads_count(int predicate, int line) {
