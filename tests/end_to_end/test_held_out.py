@@ -29,11 +29,12 @@ def train_on(data, out, *flags):
 
 
 def test_copies_stay_on_one_side(tmp_path):
-    once = trained("--data", write_classes(tmp_path, count=40))
+    once = trained("--data", write_classes(tmp_path, count=40), "--lr", 0)
     for path in list(tmp_path.glob("*/*.png")):
         shutil.copy(path, path.with_name(f"copy of {path.name}"))
-    twice = trained("--data", tmp_path, "--nproc", 2, "--cache-mb", 0)
+    twice = trained("--data", tmp_path, "--nproc", 2, "--cache-mb", 0, "--lr", 0)
     assert (twice.samples, twice.tested) == (2 * once.samples, 2 * once.tested)
+    assert twice.result[-1]["loss"] == pytest.approx(once.result[-1]["loss"], rel=1e-6)
 
 
 def test_the_rule_never_changes(tmp_path):

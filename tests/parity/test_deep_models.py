@@ -131,22 +131,36 @@ def tiny_imagenet(tmp_path_factory):
     return folder / "tiny-imagenet-10"
 
 
-@slow
-def test_pretrained_resnet18_gives_pytorchs_logits(tiny_imagenet, tmp_path):
+PRETRAINED = "timm/resnet18.a1_in1k"
+
+
+@pytest.fixture(scope="module")
+def weights():
     from huggingface_hub import hf_hub_download
 
-    weights = hf_hub_download("timm/resnet18.a1_in1k", "model.safetensors")
+    hf_hub_download(PRETRAINED, "config.json")
+    return hf_hub_download(PRETRAINED, "model.safetensors")
+
+
+@slow
+@pytest.mark.usefixtures("weights")
+def test_fine_tuning_with_no_flags_passes_70_percent(tiny_imagenet, tmp_path):
+    run("image_ddp", "--data", tiny_imagenet, "--init", PRETRAINED, "--out", tmp_path, timeout=3600)
+    assert events(tmp_path, "eval")[-1]["correct"] > 350
+
+
+@slow
+def test_pretrained_resnet18_gives_pytorchs_logits(weights, tiny_imagenet, tmp_path):
     for index, path in enumerate(sorted(tiny_imagenet.glob("val/images/*"))[:4]):
         Image.open(path).resize((300 + 67 * index, 400)).save(tmp_path / f"{index}.jpg")
     ours = torch.zeros(4, 1000)
-    for place, row in enumerate(
-        predictions("image_ddp", weights, tmp_path, "--model", "resnet18", "--top", 1000)
-    ):
+    for place, row in enumerate(predictions("image_ddp", PRETRAINED, tmp_path, "--top", 1000)):
         ours[place // 1000, int(row["class"])] = float(row["logit"])
 
     model = torchvision.models.resnet18().eval()
     model.load_state_dict(load_file(weights))
-    prepare = transforms.Compose([transforms.Resize(256), transforms.CenterCrop(224), NORMALIZED])
+    resize = transforms.Resize(235, transforms.InterpolationMode.BICUBIC)  # as its config.json says
+    prepare = transforms.Compose([resize, transforms.CenterCrop(224), NORMALIZED])
     images = torch.stack([prepare(Image.open(path).convert("RGB")) for path in sorted(tmp_path.iterdir())])
     with torch.no_grad():
         single, double = model(images), model.double()(images.double())
