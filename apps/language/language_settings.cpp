@@ -81,22 +81,21 @@ void LanguageSettings::resolve(const Flags& flags) {
 }
 
 std::vector<std::string> LanguageSettings::notices(const Flags& flags) const {
-  const auto notice = [](const char* job, const Flags::Words& unused) {
-    if (unused.empty()) return std::vector<std::string>();
-    return std::vector{fmt::format("Notice: {} does not use {}", job, fmt::join(unused, ", "))};
-  };
-  if (prompt) {
-    if (sampling.temperature > 0) return {};
-    return notice("greedy generation", flags.given_among({"--top-k", "--top-p", "--seed"}));
-  }
+  Flags::Words unused;
   if (shows_data) {
-    return notice("--show-data",
-                  flags.given_among({"Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"},
-                                    training.resume ? Flags::Words{"--init", "--eval", "--resume", "--out"}
-                                                    : Flags::Words{"--init", "--eval"}));
+    Flags::Words used = {"--init", "--eval", "--resume"};
+    if (training.resume) used.emplace_back("--out");
+    unused = flags.given_among({"Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"}, used);
+  } else if (training.eval_only) {
+    unused = flags.given_among({"--unfreeze-from", "--dropout"});
+  } else if (prompt && sampling.temperature == 0) {
+    unused = flags.given_among({"--top-k", "--top-p", "--seed"});
   }
-  return notice("--eval",
-                training.eval_only ? flags.given_among({"--unfreeze-from", "--dropout"}) : Flags::Words());
+  if (only_prints() && flags.given_now("--nproc") && flags.values().at("nproc") != "1")
+    unused.emplace_back("--nproc");
+  if (unused.empty()) return {};
+  const char* job = shows_data ? "--show-data" : prompt ? "this --generate" : "--eval";
+  return {fmt::format("Notice: {} does not use {}", job, fmt::join(unused, ", "))};
 }
 
 }  // namespace ringlet

@@ -23,6 +23,22 @@ void read_fields(const Json& fields, TextRules& rules) {
   rules.split.seed = member_or(fields, "split_seed", rules.split.seed);
 }
 
+std::optional<TextRules> rules_of_run(const fs::path& folder) {
+  return with_json_file(folder / "run.json", [&](const Json& run) -> std::optional<TextRules> {
+    const Json& settings = run.at("settings");
+    if (!settings.contains("max_words")) return std::nullopt;
+    // A resume has moved the rules into the checkpoint, but may have left the best weights as they were.
+    if (settings.contains("truncate")) {
+      const TensorFile checkpoint = read_tensor_file(folder / "checkpoint.safetensors");
+      return TextRules::from(checkpoint.metadata, checkpoint.path);
+    }
+    TextRules rules = TextRules::of_format_1(run.at("data").at("fingerprint").get<std::string>());
+    read_fields(settings, rules);
+    if (!member_or<std::string>(settings, "val_data", "").empty()) rules.split.fraction = 0;
+    return rules;
+  });
+}
+
 }  // namespace
 
 TextRules TextRules::of_format_1(const std::string& fingerprint) {
@@ -60,18 +76,12 @@ Metadata text_metadata_of(const TensorFile& weights) {
   if (const auto rules = TextRules::from(weights.metadata, weights.path)) return rules->metadata();
   fs::path folder = fs::absolute(weights.path).lexically_normal().parent_path();
   if (folder.filename() == "best") folder = folder.parent_path();
-  if (!fs::exists(folder / "run.json") || !fs::exists(folder / "checkpoint.safetensors")) return {};
-  // A run that was resumed since has its rules in its checkpoint, and a new run.json.
-  const TensorFile checkpoint = read_tensor_file(folder / "checkpoint.safetensors");
-  if (const auto rules = TextRules::from(checkpoint.metadata, checkpoint.path)) return rules->metadata();
-  return with_json_file(folder / "run.json", [](const Json& run) {
-    const Json settings = member_or(run, "settings", Json());
-    if (!settings.contains("max_words")) return Metadata();
-    TextRules rules = TextRules::of_format_1(run.at("data").at("fingerprint").get<std::string>());
-    read_fields(settings, rules);
-    if (!member_or<std::string>(settings, "val_data", "").empty()) rules.split.fraction = 0;
-    return rules.metadata();
-  });
+  try {
+    const std::optional<TextRules> rules = rules_of_run(folder);
+    return rules ? rules->metadata() : Metadata();
+  } catch (const InputError&) {
+    return {};  // no run's folder, or a damaged one, and the weights need neither
+  }
 }
 
 }  // namespace ringlet

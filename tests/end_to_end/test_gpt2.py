@@ -222,6 +222,9 @@ def test_no_flag_is_ignored_in_silence(model, data):
     for flag in (["--lr", 1], ["--max-length", 9], ["--dropout", 0], ["--truncate"]):
         error = gpt2_ddp("--init", model, "--generate", "a", *flag, status=2).stderr
         assert f"{flag[0]} does not go with it" in error
+    assert (
+        "not use --seed, --nproc" in gpt2_ddp("--init", model, "--generate", "a", "--seed", 1, ranks=2).stderr
+    )
     assert "--show-data does not use --out" in shown_rows(model, data, "--out", "x")[1]
     assert "--split-seed is not used" in shown_rows(model, data, "--val-data", data, "--split-seed", 1)[1]
     assert "--dropout" in gpt2_ddp("--init", model, "--data", data, "--eval", "--dropout", 0).stderr

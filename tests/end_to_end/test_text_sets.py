@@ -236,8 +236,13 @@ def test_a_format_1_run_resumes_with_its_own_rows(old, stops):
             assert ours[name] == pytest.approx(theirs, abs=1e-5), name
 
 
-def test_format_1_weights_keep_their_score_and_their_split(old):
+@pytest.mark.parametrize("resumed", [False, True])
+def test_format_1_weights_keep_their_score_and_their_split(old, resumed):
     data, logged = old / "prompts.txt", events(old / "run", "eval")[-1]
+    if resumed:
+        gpt2_ddp("--resume", "--out", "run", "--max-steps", 7, "--no-eval", cwd=old)
+    else:
+        (old / "run/checkpoint.safetensors").write_bytes(b"damaged")
     assert evaluation(old / "eval", "--init", old / "run/best", "--data", data) == (
         logged["loss"],
         logged["total"],

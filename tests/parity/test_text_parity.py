@@ -132,9 +132,13 @@ def test_ids_of_the_real_tokenizer(folder, tmp_path, files):
     assert read_prompts(folder, harness.shared_data("PartiPrompts.tsv"))[0] == read_prompts(folder, data)[0]
 
 
-needs_arrow = pytest.mark.skipif(
-    not (harness.BUILD / "lib/ringlet/parquet.so").exists(), reason="this build lacks Apache Arrow"
-)
+@pytest.fixture
+def arrow():
+    if not (harness.BUILD / "lib/ringlet/parquet.so").exists():
+        harness.absent("this build lacks Apache Arrow")
+
+
+needs_arrow = pytest.mark.usefixtures("arrow")
 CELLS = [cell for number in range(700) for cell in (f'"{number}",\n猫 🦊', None, "", "again")]
 
 
