@@ -100,9 +100,8 @@ class Runner:
     def real_prompts(self) -> Figures:
         """Rows differ in length, so it is the mean that counts."""
         length = ["--batch-size", 8, "--max-steps", 1 if self.quick else 20, "--no-eval"]
-        figures = self.train(
-            [self.programs / "gpt2_ddp", "--init", self.gpt2, "--data", self.prompts, *length], 1
-        )
+        data = ["--data", self.prompts, "--truncate", "--max-words", 70]
+        figures = self.train([self.programs / "gpt2_ddp", "--init", self.gpt2, *data, *length], 1)
         return {**figures, "seconds": figures["train_seconds"] / figures["step"]}
 
     def all_reduce(self, size: int) -> Figures:

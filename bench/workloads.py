@@ -100,7 +100,7 @@ def ringlet_command(name: str, programs: Path, inputs: Inputs, steps: int | None
     workload = WORKLOADS[name]
     command: list[object]
     if workload.model == "gpt2":
-        data = ["--data", inputs.gpt2() / "rows.txt", "--val-fraction", 0]
+        data = ["--data", inputs.gpt2() / "rows.txt", "--val-fraction", 0, "--truncate"]
         command = [programs / "gpt2_ddp", "--init", inputs.gpt2(), *data]
     elif workload.model == "toy":
         command = [programs / "toy_ddp", "--h", workload.toy_size[0], "--layers", workload.toy_size[1]]
