@@ -18,8 +18,8 @@ fuzz() {
   local folder="build-fuzz/$1"
   mkdir -p "$folder/corpus"
   if RINGLET_FUZZ_TARGET="$1" RINGLET_FUZZ_CORPUS="$folder/corpus" TMPDIR=/dev/shm nice -n 19 build-fuzz/fuzzer \
-    -max_total_time="$seconds" -timeout=120 -print_final_stats=1 -artifact_prefix="$folder/" "$folder/corpus" \
-    2>"$folder/log"; then
+    -max_total_time="$seconds" -timeout=120 -print_funcs=0 -print_final_stats=1 -artifact_prefix="$folder/" \
+    "$folder/corpus" 2>"$folder/log"; then
     echo "$1: no finding in $(awk '/number_of_executed_units/ { print $2 }' "$folder/log") executions"
   else
     echo "$1: FINDING, see $folder/log. Once it is mended, keep its input in tests/fuzz/findings/$1/"
