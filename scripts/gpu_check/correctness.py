@@ -1,5 +1,6 @@
 """Tests, sanitizers and training. NCCL comes last: it is the likeliest to hang, and to hold up the GPU."""
 
+import math
 import re
 from functools import cache, partial
 
@@ -69,27 +70,33 @@ def accuracy(flags: str, ranks: int, least: float, most: float, machine: Machine
 
 
 @cache
-def losses_on_cpu(workload: str) -> list[float]:
-    """Filled by the first check that needs them, so that NCCL's short time goes to NCCL."""
+def losses_on_cpu(workload: str) -> list[list[float]]:
+    """With training, and with none. The first check fills it, so NCCL's short time goes to NCCL."""
     return []
 
 
 def losses(workload: str, flags: str, ranks: int, tolerance: float, machine: Machine) -> Result:
-    """A few steps beside the CPU's, which the parity tests compare with PyTorch's."""
+    """A few steps beside the CPU's, which the parity tests compare with PyTorch's.
+
+    A few steps hardly move a loss, so the error is a share of that movement: with no training it would be 1.
+    """
     batch = 2 if workload == "gpt2" else 4 if machine.simulated else 32
-    recipe = ringlet_command(workload, PROGRAMS, machine.inputs, steps=2 if machine.simulated else 3)
+    # GPT-2 warms up from a rate of 0, so its first step changes nothing.
+    steps = {"cnn": 3, "resnet18": 2 if machine.simulated else 3, "gpt2": 4}[workload]
+    recipe = ringlet_command(workload, PROGRAMS, machine.inputs, steps)
     optimizer, lr = TELLING_STEPS[workload]
     recipe = [word for word in recipe if word != "--no-sync-bn"]
     command = with_flags(recipe, "--optimizer", optimizer, "--lr", lr, "--log-every", 1)
-    due = losses_on_cpu(workload)
-    if not due:
-        on_cpu = ("--device", "cpu", "--threads", 2, "--batch-size", batch)
-        due[:] = machine.train(command, *on_cpu).all("step", "loss")
+    on_cpu = losses_on_cpu(workload)
+    if not on_cpu:
+        place = ("--device", "cpu", "--threads", 2, "--batch-size", batch)
+        on_cpu[:] = [machine.train(command, *place, "--lr", rate).all("step", "loss") for rate in (lr, 1e-12)]
+    due, untrained = on_cpu
     ours = machine.train(command, *flags.split(), "--batch-size", batch // ranks, ranks=ranks)
-    errors = [abs(got / wanted - 1) for got, wanted in zip(ours.all("step", "loss"), due, strict=True)]
-    verdict = "ok" if all(error <= tolerance for error in errors) else "FAILED"
+    error = math.dist(ours.all("step", "loss"), due) / math.dist(untrained, due)
+    verdict = "ok" if error <= tolerance else "FAILED"
     notes = "\n".join(line for line in ours.output.splitlines() if "cuDNN refuses" in line)
-    return Result(verdict, f"differ by {max(errors):.1e} of their size, at most {tolerance:.0e}", notes)
+    return Result(verdict, f"differ by {error:.1e} of what training changed, at most {tolerance}", notes)
 
 
 def replay(kernels: str, ranks: int, machine: Machine) -> Result:
@@ -122,13 +129,13 @@ def stages(machine: Machine) -> list[Stage]:
         *(Check(f"sanitizer: a fault planted for {tool}", 30, partial(planted, tool)) for tool in OBJECTIONS),
         Check("accuracy: linear, 1 rank", 40, partial(accuracy, "--batch-size 64 --lr 0.02", 1, 90.4, 91.5)),
         *(Check(f"replay: {side}, --nproc 1", 30, partial(replay, side, 1)) for side in ("own", "vendor")),
-        losses_check("cnn", "--kernels own", 1, 1e-4, 30),
-        losses_check("cnn", "--kernels vendor", 1, 1e-4, 30),
-        losses_check("cnn", "--precision tf32", 1, 1e-4, 30),
-        losses_check("cnn", "--precision bf16", 1, 5e-4, 30),
-        losses_check("resnet18", "--kernels own", 1, 1e-3, 40),
-        losses_check("resnet18", "--kernels vendor", 1, 1e-3, 40),
-        losses_check("gpt2", "--kernels own", 1, 1e-5, 60),
+        losses_check("cnn", "--kernels own", 1, 0.01, 30),
+        losses_check("cnn", "--kernels vendor", 1, 0.01, 30),
+        losses_check("cnn", "--precision tf32", 1, 0.05, 30),
+        losses_check("cnn", "--precision bf16", 1, 0.1, 30),
+        losses_check("resnet18", "--kernels own", 1, 0.03, 40),
+        losses_check("resnet18", "--kernels vendor", 1, 0.03, 40),
+        losses_check("gpt2", "--kernels own", 1, 0.001, 60),
     ]
     if not machine.simulated:
         alone += [
@@ -141,9 +148,9 @@ def stages(machine: Machine) -> list[Stage]:
         ]
     over_nccl = [
         Check("replay: own, --nproc 2", 25, partial(replay, "own", 2)),
-        losses_check("cnn", "--kernels own", 2, 1e-4, 20),
-        losses_check("resnet18", "--kernels own", 2, 1e-3, 25),
-        losses_check("gpt2", "--kernels own", 2, 1e-5, 30),
+        losses_check("cnn", "--kernels own", 2, 0.01, 20),
+        losses_check("resnet18", "--kernels own", 2, 0.03, 25),
+        losses_check("gpt2", "--kernels own", 2, 0.001, 30),
         Check("accuracy: linear, 2 NCCL ranks", 60, partial(accuracy, "", 2, 90.4, 91.5)),
     ]
     return [Stage(alone, together=True), Stage(over_nccl)]

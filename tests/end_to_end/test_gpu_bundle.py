@@ -89,6 +89,13 @@ def test_gpt2_is_rehearsed_on_one_rank_and_on_two(bundle):
     assert len(check(bundle, "CPU's: gpt2")[0]) == 2
 
 
+def test_a_learning_rate_that_is_a_tenth_off_is_noticed(bundle):
+    misread = f"exec '{program('gpt2_ddp')}' $(echo \"$*\" | sed 's/--lr 0.01/--lr 0.011/')"
+    plant(bundle, "gpt2_ddp", {"*--device?sim*": misread})
+    (result,) = check(bundle, "gpt2 --kernels own --nproc 1", status=1)[0].values()
+    assert result.startswith("FAILED: differ by")
+
+
 @pytest.mark.parametrize(
     "words", [["speed"], ["--only", "nothing"], ["kernels", "--only", "replay"], ["--minutes=0"]]
 )
