@@ -37,13 +37,14 @@ CLI::Option* add_option(CLI::App& app, const FlagSyntax& flag, const std::string
   return option->type_name(flag.value_name)->default_str(flag.shown_default);
 }
 
-// CLI11 would end a string at a #, and keep an escape as it is.
-std::string without_comments(const std::string& path) {
+// One entry a line, without comments. CLI11 would end a string at a #, keep an escape as it is, and miss an
+// array that starts on the line after its bracket.
+std::string plain_lines(const std::string& path) {
   std::string text = read_file(path), kept;
   if (text.starts_with("\xEF\xBB\xBF")) text.erase(0, 3);
   std::istringstream lines(text);
-  int number = 0;
-  for (std::string line; ++number, std::getline(lines, line); kept += '\n') {
+  int number = 0, depth = 0;
+  for (std::string line; ++number, std::getline(lines, line); kept += depth > 0 ? ' ' : '\n') {
     char quote = 0;
     for (const char letter : line) {
       if (letter == '#' && quote == 0) break;
@@ -55,10 +56,12 @@ std::string without_comments(const std::string& path) {
       } else if (quote == 0 && (letter == '"' || letter == '\'')) {
         quote = letter;
       }
+      if (quote == 0) depth += int{letter == '['} - int{letter == ']'};
       kept += letter;
     }
     if (quote != 0) fail<InputError>("{}, line {}: a quote is not closed", path, number);
   }
+  if (depth != 0) fail<InputError>("{}: its brackets do not match", path);
   return kept;
 }
 
@@ -115,7 +118,7 @@ std::optional<std::map<std::string, std::vector<std::string>>> read_command_line
 }
 
 std::vector<std::pair<std::string, std::vector<std::string>>> read_config(const std::string& path) {
-  std::istringstream text(without_comments(path));
+  std::istringstream text(plain_lines(path));
   std::vector<std::pair<std::string, std::vector<std::string>>> entries;
   for (const CLI::ConfigItem& item : CLI::ConfigTOML().comment('\0')->from_config(text)) {
     if (!item.parents.empty()) {

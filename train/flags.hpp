@@ -24,15 +24,21 @@ struct Range {
 // change.
 struct Flag {
   // It may differ from host to host, as a path does.
-  Flag& local() { return is_local = true, *this; }
+  Flag& local() { return mark(is_local); }
   // It belongs to one job, and is no part of the run: a resume does not inherit it.
-  Flag& transient() { return is_transient = true, *this; }
+  Flag& transient() { return mark(is_transient); }
   // A resume with another value is refused.
-  Flag& fixed() { return is_fixed = true, *this; }
+  Flag& fixed() { return mark(is_fixed); }
   // Its value is never stored or shown.
-  Flag& secret() { return is_secret = true, local().transient(); }
+  Flag& secret() { return mark(is_secret).local().transient(); }
 
   bool is_local = false, is_transient = false, is_fixed = false, is_secret = false;
+
+ private:
+  Flag& mark(bool& property) {
+    property = true;
+    return *this;
+  }
 };
 
 // Each flag writes into a variable of the caller's, whose value beforehand is the default. `names` may list

@@ -26,7 +26,11 @@ void compare_settings(const std::string& path, const Metadata& before, const Met
     if (flag.is_local) quiet.insert(flag.name);
   }
   for (const auto& [name, value] : now) {
-    if (!before.contains(name) || before.at(name) == value || quiet.contains(name)) continue;
+    if (!before.contains(name) || before.at(name) == value) continue;
+    if (name == "--init" && flags.given_now(name)) {
+      resumption.notices.emplace_back("Notice: the weights come from the checkpoint, and not from --init");
+    }
+    if (quiet.contains(name)) continue;
     const std::string was = without_quotes(before.at(name)), is = without_quotes(value);
     if (fixed.contains(name)) fail<InputError>("cannot resume {}: its {} is {}, not {}", path, name, was, is);
     if (name == "validation data") {

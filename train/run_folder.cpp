@@ -157,7 +157,10 @@ RunFolder::Change RunFolder::follow() {
     return Change::renamed;
   }
   path_ = new_folder_in_place_of(path_);
-  close(std::exchange(descriptor_, open_and_lock(path_)));
+  const int deleted = std::exchange(descriptor_, open_and_lock(path_));
+  if (struct stat status{}; fstat(deleted, &status) == 0)
+    fchmod(descriptor_, status.st_mode);  // it may be private
+  close(deleted);
   return Change::replaced;
 }
 

@@ -1,5 +1,6 @@
 #include <ringlet/train/report/reporter.hpp>
 
+#include <fmt/compile.h>
 #include <fmt/format.h>
 #include <fmt/ranges.h>
 
@@ -107,14 +108,10 @@ void Reporter::recipe(const Schedule& schedule, bool has_own_optimizer) {
 
 void Reporter::step(const StepReport& report, const Progress& progress, const Schedule& schedule) {
   const bool logged = report.step % settings_.log_every == 0;
-  if (logged) {
-    metrics_.append(fmt::format(R"({{"event":"step","step":{},"epoch":{},"loss":{},"lr":{}}})"
-                                "\n",
-                                report.step, report.epoch, double{report.tally.loss}, report.lr));
-    board_.scalars(report.step, {{"train_loss", report.tally.loss}, {"lr", report.lr}});
-  }
+  if (logged) unwritten_.push_back({report.step, report.epoch, report.tally.loss, report.lr});
   const Clock::time_point now = Clock::now();
   if (now - last_flush_ >= kRefresh) {
+    write_steps();
     metrics_.flush();
     board_.flush();
     last_flush_ = now;
@@ -124,6 +121,20 @@ void Reporter::step(const StepReport& report, const Progress& progress, const Sc
                                              : now - last_shown_ >= kPlainRefresh;
   // Progress is not worth holding up the other ranks for.
   if (due && !Console::is_blocked()) show_progress(report, progress, schedule, now);
+}
+
+// Many at once take a fraction of the time that each would take between two steps, with cold caches.
+void Reporter::write_steps() {
+  fmt::memory_buffer line;
+  for (const auto& [step, epoch, loss, lr] : unwritten_) {
+    line.clear();
+    fmt::format_to(fmt::appender(line),
+                   FMT_COMPILE("{{\"event\":\"step\",\"step\":{},\"epoch\":{},\"loss\":{},\"lr\":{}}}\n"),
+                   step, epoch, loss, lr);
+    metrics_.append({line.data(), line.size()});
+    board_.scalars(step, {{"train_loss", loss}, {"lr", lr}});
+  }
+  unwritten_.clear();
 }
 
 void Reporter::show_progress(const StepReport& report, const Progress& progress, const Schedule& schedule,
@@ -160,6 +171,7 @@ void Reporter::epoch_trained(const Progress& progress, const Schedule& schedule)
 }
 
 void Reporter::evaluated(const Progress& progress, const Score& score, HeldOut set) {
+  write_steps();
   const char* event = set == HeldOut::test ? "test" : "eval";
   std::string line = fmt::format(R"({{"event":"{}","step":{},"epoch":{},"loss":{},"total":{})", event,
                                  progress.step, progress.epoch, json_number(score.loss()), score.total);
@@ -174,6 +186,7 @@ void Reporter::evaluated(const Progress& progress, const Score& score, HeldOut s
 }
 
 void Reporter::epoch_ended(const Progress& progress) {
+  write_steps();
   plot_epoch("train", progress.epoch, progress.epoch_so_far);
   if (unplotted_ && unplotted_->step == progress.step) plot_epoch("test", progress.epoch, unplotted_->score);
   unplotted_.reset();
@@ -181,6 +194,7 @@ void Reporter::epoch_ended(const Progress& progress) {
 
 // It comes after the last checkpoint, so a resume takes all of this back.
 void Reporter::done(int64_t step, const Speed& speed) {
+  write_steps();
   if (unplotted_) plot_epoch("test", unplotted_->epoch, unplotted_->score);
   const double rate = speed.samples > 0 ? static_cast<double>(speed.samples) / speed.train_seconds : 0;
   const std::string line = fmt::format(
@@ -194,6 +208,7 @@ void Reporter::done(int64_t step, const Speed& speed) {
 }
 
 void Reporter::sync(Progress& progress) {
+  write_steps();
   progress.board_bytes = board_.sync();
   progress.metrics_bytes = metrics_.sync();
 }

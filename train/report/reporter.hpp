@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <optional>
 #include <string>
+#include <vector>
 
 #include <ringlet/train/report/append_file.hpp>
 #include <ringlet/train/report/console.hpp>
@@ -26,6 +27,9 @@ class Reporter {
   // Takes back whatever an earlier process logged after `start`.
   Reporter(const std::string& folder, const TrainSettings& settings, const TaskTraits& traits,
            const Progress& start);
+  ~Reporter() { write_steps(); }
+  Reporter(const Reporter&) = delete;
+  Reporter& operator=(const Reporter&) = delete;
 
   void say(const std::string& line) { console_.line(line); }
   void recipe(const Schedule& schedule, bool has_own_optimizer);
@@ -44,6 +48,7 @@ class Reporter {
  private:
   using Clock = std::chrono::steady_clock;
 
+  void write_steps();
   void show_progress(const StepReport& report, const Progress& progress, const Schedule& schedule,
                      Clock::time_point now);
   void plot_epoch(const std::string& set, int64_t epoch, const Score& score);
@@ -54,6 +59,12 @@ class Reporter {
   std::string earlier_closing_line_;
   AppendFile metrics_;
   TensorBoard board_;
+
+  struct LoggedStep {
+    int64_t step, epoch;
+    double loss, lr;
+  };
+  std::vector<LoggedStep> unwritten_;
 
   struct Evaluated {
     int64_t step, epoch;

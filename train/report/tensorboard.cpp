@@ -20,15 +20,26 @@ constexpr char kSummaryValue = 0x0A, kValueTag = 0x0A, kSimpleValue = 0x15;
 constexpr const char* kStatusStart = "\x08\x01";
 
 template <class T>
-std::string bytes_of(T value) {
+std::string_view bytes_of(const T& value) {
   static_assert(std::endian::native == std::endian::little);
   return {reinterpret_cast<const char*>(&value), sizeof value};
 }
 
-std::string varint(uint64_t value) {
-  std::string bytes;
+void add_varint(std::string& bytes, char field, uint64_t value) {
+  bytes += field;
   for (; value >= 0x80; value >>= 7) bytes += static_cast<char>(value | 0x80);
-  return bytes + static_cast<char>(value);
+  bytes += static_cast<char>(value);
+}
+
+void add_nested(std::string& bytes, char field, std::string_view content) {
+  add_varint(bytes, field, content.size());
+  bytes += content;
+}
+
+template <class Real>
+void add_real(std::string& bytes, char field, Real value) {
+  bytes += field;
+  bytes += bytes_of(value);
 }
 
 // Masked CRC-32C.
@@ -92,10 +103,10 @@ TensorBoard::TensorBoard(const std::string& folder, int64_t kept_bytes, int64_t 
 void TensorBoard::scalars(int64_t point, std::initializer_list<Scalar> values) {
   summary_.clear();
   for (const auto& [tag, value] : values) {
-    const std::string tag_size = varint(tag.size());
-    summary_ +=
-        kSummaryValue + varint(tag_size.size() + tag.size() + 2 + sizeof(float)) + kValueTag + tag_size;
-    summary_.append(tag).append(kSimpleValue + bytes_of(static_cast<float>(value)));
+    entry_.clear();
+    add_nested(entry_, kValueTag, tag);
+    add_real(entry_, kSimpleValue, static_cast<float>(value));
+    add_nested(summary_, kSummaryValue, entry_);
   }
   write_event(point, kSummary, summary_);
 }
@@ -103,12 +114,15 @@ void TensorBoard::scalars(int64_t point, std::initializer_list<Scalar> values) {
 void TensorBoard::move_to(const std::string& folder) { file_->move_to(next_event_file(folder)); }
 
 void TensorBoard::write_event(int64_t point, char field, std::string_view content) {
-  event_.assign(kWallTime + bytes_of(seconds_since_1970()));
-  event_.append(kStep + varint(point)).append(field + varint(content.size())).append(content);
-  const std::string length = bytes_of<uint64_t>(event_.size());
-  file_->append(length + bytes_of(checksum_of(length)));
-  file_->append(event_);
-  file_->append(bytes_of(checksum_of(event_)));
+  event_.clear();
+  add_real(event_, kWallTime, seconds_since_1970());
+  add_varint(event_, kStep, point);
+  add_nested(event_, field, content);
+  const uint64_t length = event_.size();
+  for (const std::string_view part : {bytes_of(length), std::string_view(event_)}) {
+    file_->append(part);
+    file_->append(bytes_of(checksum_of(part)));
+  }
 }
 
 }  // namespace ringlet

@@ -34,7 +34,7 @@ class TensorBoard {
   void write_event(int64_t point, char field, std::string_view content);
 
   std::optional<AppendFile> file_;
-  std::string summary_, event_;  // kept for their memory
+  std::string entry_, summary_, event_;  // kept for their memory
 };
 
 }  // namespace ringlet
