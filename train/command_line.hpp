@@ -18,8 +18,8 @@ struct FlagSyntax {
 
 std::string with_dashes(std::string name);
 
-// By each flag's main name, in the order given. A flag without a value has "true". Empty after --help or
-// --version.
+// By each flag's main name, in the order given. A flag without a value has "true".
+// Empty after --help or --version.
 std::optional<std::map<std::string, std::vector<std::string>>> read_command_line(
     const std::string& description, const std::vector<FlagSyntax>& flags, int argc, const char* const* argv);
 

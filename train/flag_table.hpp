@@ -12,8 +12,8 @@ namespace ringlet {
 enum class FlagSource { none, value_of_run, given_to_run, config, command_line };
 
 struct FlagEntry : FlagSyntax, Flag {
-  // Exactly one of the two is set. A run's own values are not `checked`: a program may choose what a user may
-  // not.
+  // Exactly one of the two is set. A run's own values are not `checked`: a program may choose what
+  // a user may not.
   std::function<void(const std::string& word, bool checked)> set_one;
   std::function<void(const Flags::Words& words, bool checked)> set_all;
   std::function<std::string()> json;
@@ -42,6 +42,7 @@ struct Flags::Table {
   std::list<FlagEntry> entries;
   std::list<FlagEntry> replaced;  // those that gave way, which their makers still fill in
   std::vector<Rivals> rivals;
+  std::vector<std::string> notices;  // they wait for rank 0, since every process parses
   std::function<void()> parsed;
   std::function<void(World&)> joined;
 };

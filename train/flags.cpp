@@ -3,10 +3,13 @@
 #include <fmt/ranges.h>
 
 #include <algorithm>
+#include <set>
 #include <sstream>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/printable.hpp>
+#include <ringlet/launch/report.hpp>
+#include <ringlet/launch/world.hpp>
 #include <ringlet/train/flag_table.hpp>
 
 namespace ringlet {
@@ -25,18 +28,19 @@ Flags::Words from_array(const FlagEntry& entry, const Flags::Words& elements) {
   return entry.joins_array ? Flags::Words{fmt::format("{}", fmt::join(elements, ","))} : elements;
 }
 
-void set(FlagEntry& entry, const Flags::Words& words, bool checked) {
-  if (entry.set_all) return entry.set_all(words, checked);
-  if (words.empty()) fail<InputError>("{} needs a value", entry.names[0]);
-  entry.set_one(words[0], checked);
-  const std::string first = entry.json();
-  for (size_t index = 1; index < words.size(); ++index) {
-    if (words[index] == words[0]) continue;
-    if (entry.is_secret) fail<InputError>("{} takes one value, but was given two", entry.names[0]);
-    entry.set_one(words[index], checked);
-    if (entry.json() == first) continue;
-    fail<InputError>("{} takes one value, but was given {} and {}", entry.names[0], first, entry.json());
+// Returns whether a value was overridden by a later one.
+bool set(FlagEntry& entry, const Flags::Words& words, bool checked) {
+  if (entry.set_all) {
+    entry.set_all(words, checked);
+    return false;
   }
+  if (words.empty()) fail<InputError>("{} needs a value", entry.names[0]);
+  std::set<std::string> values;
+  for (const std::string& word : words) {
+    entry.set_one(word, checked);
+    values.insert(entry.json());
+  }
+  return values.size() > 1;
 }
 
 }  // namespace
@@ -81,9 +85,18 @@ void Flags::Table::take(FlagEntry& entry, const Words& words, FlagSource source)
   // What a run resolved agrees with what it was given, so only this job's flags can displace it.
   const FlagSource rank = std::max(source, FlagSource::given_to_run);
   if (entry.source > rank || source_of_rivals(entry) > rank) return;
-  set(entry, words, source >= FlagSource::config);
+  if (set(entry, words, source >= FlagSource::config)) {
+    const std::string& name = entry.names[0];
+    // Scripts override a flag by repeating it, but a file has no such use.
+    if (entry.is_input || source != FlagSource::command_line) {
+      fail<InputError>("{} takes one value, but was given {}", name, words.size());
+    }
+    notices.push_back(fmt::format("{} is given more than once, and the last value holds{}", name,
+                                  entry.is_secret ? "" : ": " + entry.json()));
+  }
   entry.source = source;
-  entry.words = source == FlagSource::value_of_run ? Words() : words;
+  entry.words = entry.set_all ? words : Words{words.back()};
+  if (source == FlagSource::value_of_run) entry.words.clear();
 }
 
 void Flags::Table::take_config() {
@@ -107,7 +120,7 @@ void Flags::Table::take_config() {
 Flags::Flags(const std::string& description) : table_(std::make_unique<Table>()) {
   table_->description = description;
   shared_section("Options");
-  text("--config", table_->config, "A TOML file of flags; the command line wins").local().transient();
+  text("--config", table_->config, "A TOML file of flags; the command line wins").input().local().transient();
   section("Options");
 }
 
@@ -226,6 +239,7 @@ void Flags::set_hooks(std::function<void()> parsed, std::function<void(World&)> 
 }
 
 void Flags::join(World& world) const {
+  if (world.is_main()) std::ranges::for_each(table_->notices, tell_user);
   if (table_->joined) table_->joined(world);
 }
 

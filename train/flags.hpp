@@ -20,8 +20,7 @@ struct Range {
   double high = std::numeric_limits<double>::max();
 };
 
-// Unless it says otherwise, a flag is equal on all ranks, and a resumed run inherits it or announces a
-// change.
+// By default a flag is equal on all ranks, and a resumed run inherits it or announces a change.
 struct Flag {
   // It may differ from host to host, as a path does.
   Flag& local() { return mark(is_local); }
@@ -29,10 +28,12 @@ struct Flag {
   Flag& transient() { return mark(is_transient); }
   // A resume with another value is refused.
   Flag& fixed() { return mark(is_fixed); }
+  // It names what the job works on, such as data or weights, so a second value is an error.
+  Flag& input() { return mark(is_input); }
   // Its value is never stored or shown.
   Flag& secret() { return mark(is_secret).local().transient(); }
 
-  bool is_local = false, is_transient = false, is_fixed = false, is_secret = false;
+  bool is_local = false, is_transient = false, is_fixed = false, is_input = false, is_secret = false;
 
  private:
   Flag& mark(bool& property) {
@@ -42,7 +43,7 @@ struct Flag {
 };
 
 // Each flag writes into a variable of the caller's, whose value beforehand is the default. `names` may list
-// aliases, as in "--nproc,--nproc-per-node". Only a list may be given twice with different values.
+// aliases, as in "--nproc,--nproc-per-node". Of two values for one flag the last holds, with a notice.
 class Flags {
  public:
   using Words = std::vector<std::string>;

@@ -85,7 +85,7 @@ void TrainSettings::add_flags(Flags& flags) {
   flags.list("--lr-scale", lr_scales, "GLOB=X: train the tensors that match at X times the rate");
 
   flags.shared_section("Files");
-  flags.text("--init", init, "Start from these weights").local();
+  flags.text("--init", init, "Start from these weights").input().local();
   flags.toggle("--eval", eval_only, "Evaluate the --init weights and exit").transient();
   flags.text("--out", out, "The run's folder; by default a new one under runs/").local().transient();
   flags.number("--save-every", save_every, "Also save every so many steps", {0, 1e15});

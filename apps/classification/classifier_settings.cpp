@@ -23,7 +23,9 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   flags.exclusive("--sync-bn", "--no-sync-bn");
 
   flags.section("Data");
-  flags.text("--data,--data-root", data, "Labelled images: class folders, IDX, CIFAR or a table").local();
+  flags.text("--data,--data-root", data, "Labelled images: class folders, IDX, CIFAR or a table")
+      .input()
+      .local();
   if (pipeline == Pipeline::digits) {
     flags.toggle("--download", download, "Fetch MNIST if it is missing, into --data or the cache")
         .local()
@@ -64,6 +66,7 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
 
   flags.section("Prediction");
   flags.text("--predict", predict, "Classify a picture, a folder or a file of images with the --init weights")
+      .input()
       .transient();
   flags.number("--top", top, "Classes to print for each image", {1, 1e9}).transient();
 
@@ -73,6 +76,7 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   if (pipeline == Pipeline::photographs) {
     flags.alias("--epochs", "--n-epoch");
     flags.text("--ckpt-path", ckpt_path, "A checkpoint to continue, or weights to start from")
+        .input()
         .local()
         .transient();
     flags.exclusive("--ckpt-path", "--init");

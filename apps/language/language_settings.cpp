@@ -9,6 +9,7 @@ namespace ringlet {
 void LanguageSettings::add_flags(Flags& flags) {
   flags.section("Model");
   flags.text("--model", model, "A Hugging Face folder or hub name, unless --init is one; by default GPT-2")
+      .input()
       .local();
   flags
       .text(
@@ -19,8 +20,7 @@ void LanguageSettings::add_flags(Flags& flags) {
   flags.number("--dropout", dropout, "Every dropout probability; by default the model's own", {0, 1});
 
   flags.section("Data");
-  flags.list("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file, or a folder of them; repeatable")
-      .local();
+  flags.list("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file, or a folder of them").local();
   flags.text("--column", column, "The column of prompts; by default `prompt`");
   flags.text("--completion-column", completion_column,
              "The column that follows the prompt and is scored; by default `completion`, and '' for none");
@@ -35,14 +35,14 @@ void LanguageSettings::add_flags(Flags& flags) {
                "The share that is held out; by default that of --init, or 0.2", {0, 1});
   flags.number("--split-seed", split_seed,
                "Seed of the choice of that share; by default that of --init, or 42", {0});
-  flags.list("--val-data", val_data, "Held-out text, in place of --val-fraction; repeatable").local();
+  flags.list("--val-data", val_data, "Held-out text, in place of --val-fraction").local();
   flags.exclusive("--val-data", "--val-fraction");
-  flags.list("--test-data", test_data, "Text that is scored once, at the end; repeatable").local();
+  flags.list("--test-data", test_data, "Text that is scored once, at the end").local();
   flags.toggle("--show-data", shows_data, "Print each row's side, tokens and text as JSON Lines, and exit")
       .transient();
 
   flags.section("Generation");
-  flags.text("--generate", prompt, "Continue this text, and exit").transient();
+  flags.text("--generate", prompt, "Continue this text, and exit").input().transient();
   flags.number("--max-new-tokens", max_new_tokens, "The most tokens to add", {1, 1e9}).transient();
   flags
       .number("--temperature", sampling.temperature, "0 is greedy; by default 1 with --top-k or --top-p",

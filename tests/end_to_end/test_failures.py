@@ -167,10 +167,15 @@ def test_a_differing_fact_is_named():
 )
 def test_differing_flags_models_and_data_are_named(tmp_path, flag, value, named):
     data = harness.write_digits(tmp_path / "data", 40, 10)
-    flags = (*jobs.ON_CPU, "--data", data, "--out", tmp_path / "out")
-    other = (flag, value or harness.write_digits(tmp_path / "other", 40, 10, seed=1))
+    flags = (*jobs.ON_CPU, "--out", tmp_path / "out")
+    other = (
+        ("--data", data, flag, value)
+        if value
+        else (flag, harness.write_digits(tmp_path / "other", 40, 10, seed=1))
+    )
+    own = [("--data", data), other]
     port = jobs.free_port()
-    for rank in [jobs.start_rank("mnist_ddp", rank, 2, port, *flags, *other * rank) for rank in range(2)]:
+    for rank in [jobs.start_rank("mnist_ddp", rank, 2, port, *flags, *own[rank]) for rank in range(2)]:
         stderr = harness.finish(rank, status=2, timeout=60).stderr
         assert "the ranks differ in" in stderr and named in stderr
 

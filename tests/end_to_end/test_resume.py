@@ -274,7 +274,7 @@ def test_an_error_in_an_evaluation_loses_no_step(tmp_path, damaged, more):
     program("image_ddp")  # a build without it decodes no pictures
     data, out = tmp_path / "data", tmp_path / "run"
     write_classes(data / "train")
-    picture = write_classes(data / "val", count=2) / "ant" / damaged
+    picture = write_classes(data / "val", count=2, width=9) / "ant" / damaged
     # The pictures are streamed, so damage past a header is found only by the evaluation.
     recipe = ["--cache-mb", 0, "--batch-size", 2, "--epochs", 2, "--resume", *more]
     run("mnist_ddp", *flags(data, tmp_path / "unbroken", *recipe))

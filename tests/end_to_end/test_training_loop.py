@@ -137,6 +137,13 @@ def test_an_error_in_the_data_loses_no_step(tmp_path, ranks, batch, batches, ste
     assert_same_run(tmp_path / "broken", tmp_path / "whole")
 
 
+def test_the_last_of_a_flags_values_holds_and_one_rank_says_so(tmp_path):
+    result = probe(tmp_path, "--steps", 9, "--steps", 3, "--max-steps", 1, ranks=2)
+    assert result.stderr == "task_probe: --steps is given more than once, and the last value holds: 3\n"
+    assert probe(tmp_path, "--resume").stderr == ""
+    assert len(events(tmp_path, "step")) == 3
+
+
 def test_all_ranks_may_save_to_one_path(tmp_path):
     probe(tmp_path, "--steps", 1, "--copy", tmp_path / "copy.safetensors", ranks=3)
     assert weights(tmp_path, "copy") == weights(tmp_path)
@@ -167,6 +174,7 @@ def test_a_secret_is_neither_printed_nor_stored(tmp_path):
         (["--warmup", 0.1], "add --lr-type warmup-cosine"),
         (["--min-lr", 0.001], "a fixed rate"),
         (["--patience", 1, "--no-eval"], "--patience does not go with --no-eval"),
+        (["--init", "a", "--init", "b"], "--init takes one value"),
         (["--ema", 1], "below 1"),
         (["--own-optimizer", "--optimizer", "adam"], "has its own"),
     ],

@@ -17,7 +17,7 @@ struct Program {
   Flags flags;
 
   Program() {
-    flags.text("--data,--data-root", data, "");
+    flags.text("--data,--data-root", data, "").input();
     flags.text("--generate", prompt, "");
     settings.add_flags(flags);
   }
@@ -84,7 +84,7 @@ TEST_CASE("a fault in a file names the file") {
 
 TEST_CASE("no value of a flag is dropped") {
   CHECK_THROWS_WITH_AS(Program().parse({"--data", "a", "--data_root", "b"}),
-                       R"(--data takes one value, but was given "a" and "b")", InputError);
+                       "--data takes one value, but was given 2", InputError);
   CHECK_THROWS_WITH_AS(Program().parse({"--out", "--resume"}), "--out needs a value", InputError);
   CHECK_THROWS_WITH_AS(Program().parse({"--out", "--lr", "1"}), "--out needs a value", InputError);
   CHECK_THROWS_AS(Program().parse({"--out"}), InputError);
