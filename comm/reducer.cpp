@@ -143,7 +143,8 @@ void Reducer::fill_header() {
 
 // A parameter has a gradient if any rank used it. A rank that used them all knows that without a download.
 void Reducer::adopt_gradients() {
-  if (std::ranges::all_of(parameters_, has_gradient)) return;
+  waited = !std::ranges::all_of(parameters_, has_gradient);
+  if (!waited) return;
   const std::vector<float> absences = absences_.values();
   for (size_t index = 0; index < parameters_.size(); ++index) {
     parameters_[index].state().has_grad = absences[index] < static_cast<float>(group_.size());

@@ -24,6 +24,8 @@ class Reducer final : GradientObserver {
 
   // While false, gradients only pile up on their own rank.
   bool communicates = true;
+  // Whether the last sum made the host wait for the device.
+  bool waited = false;
   // If set, it runs once, after the next sum.
   std::function<void()> after_next_sum;
 

@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <memory>
 #include <optional>
+#include <utility>
 
 namespace ringlet {
 
@@ -28,6 +29,8 @@ class Storage {
   size_t bytes() const { return bytes_; }
   // Copies the content into `host`, and lies there from now on.
   void move_into(std::shared_ptr<Storage> host, size_t offset);
+  // For two of equal size and content, neither of which has moved.
+  void trade_places(Storage& other) { std::swap(data_, other.data_); }
   bool has_moved() const { return host_ != nullptr; }
 
   const uint64_t made_at = tick();

@@ -48,11 +48,12 @@ void check(const Dataset& data, const Augmentation& augmentation) {
   if (augmentation.shift < 0) fail("Loader: the shift {} is negative", augmentation.shift);
 }
 
-// Replaces `memory` if anyone else still sees it, and says whether it did.
-bool renew_if_held(Tensor& memory) {
-  if (memory.state().storage.use_count() == 1) return false;
-  memory = Tensor::empty(memory.shape(), memory.dtype());
-  return true;
+// Whoever still holds `memory` moves to a copy of it. The address stays the Loader's, since a graph reads it.
+void take_back(Tensor& memory) {
+  if (memory.state().storage.use_count() == 1) return;
+  const Tensor copy = memory.clone();
+  copy.state().storage->trade_places(*memory.state().storage);
+  memory = copy;
 }
 
 Tensor first_rows(const Tensor& memory, int64_t rows, Share share) {
@@ -203,10 +204,9 @@ const Batch* Loader::next() {
   state.scope.reset();
   if (!(state.prefetcher ? state.take_prefetched() : state.draw())) return nullptr;
   state.batch = {};
-  BatchPlace place = state.host.place;
-  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys, &state.partner_weight}) {
-    if (renew_if_held(*memory)) place.full = false;
-  }
+  const BatchPlace& place = state.host.place;
+  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys, &state.partner_weight})
+    take_back(*memory);
 
   const int64_t picks = std::ssize(state.host.picks), rows = picks / state.picks_per_sample();
   state.gather.rows = picks;

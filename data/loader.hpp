@@ -32,8 +32,8 @@ struct Batch : BatchPlace {
   Tensor partner_targets, partner_weight;
 };
 
-// A batch lies where the one before it did, so that a graph can replay a step. But memory that a tensor or a
-// pending backward pass still holds is never overwritten.
+// Every batch lies in the same memory, so that a graph can replay a step. One that a tensor or a pending
+// backward pass still holds moves away first, and keeps its values.
 class Loader {
  public:
   Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options = {});

@@ -43,7 +43,7 @@ struct BatchPlace {
   GlobalCount global_count;  // the samples of the whole step, on all ranks
   int64_t step_end = 0;      // the epoch's position once the step is done
   bool ends_step = true;
-  bool full = false;  // it has the usual size on every rank, and lies where the batch before it did
+  bool full = false;  // it has the usual size on every rank
   Share share;        // of the step's samples that it holds
 };
 

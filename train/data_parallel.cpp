@@ -75,6 +75,8 @@ void DataParallel::broadcast_buffers() {
   for (const NamedTensor& buffer : model_.named_buffers()) group_.broadcast(buffer.tensor);
 }
 
+bool DataParallel::waited() const { return reducer_->waited; }
+
 Tensor DataParallel::tally() const { return reducer_->tally(); }
 
 }  // namespace ringlet

@@ -50,6 +50,8 @@ class DataParallel {
   void broadcast_buffers();
   // Sixteen floats that are summed along with the gradients, at no extra cost. Write them before `backward`.
   Tensor tally() const;
+  // Whether the last sum waited for the device, to learn who used a parameter that this rank did not.
+  bool waited() const;
 
  private:
   Module& model_;

@@ -73,14 +73,21 @@ void Optimizer::step(const Tensor& loss) {
   const Span span("optimizer", Phase::update);
   const NoGrad no_grad;
   admit_thawed();
-  if (rule_.counts_steps && device_steps_.state().storage->written_at > steps_read_at_) {
-    const std::vector<float> loaded = device_steps_.values();
-    for (size_t index = 0; index < members_.size(); ++index)
-      members_[index].steps = std::llround(loaded[index]);
-    steps_read_at_ = tick();
-  }
+  if (rule_.counts_steps && device_steps_.state().storage->written_at > steps_read_at_) read_steps();
   find_runs();
   update_all(loss, rule_.clip > 0 ? squared_norm() : Tensor());
+}
+
+void Optimizer::catch_up() {
+  for (const Member& member : members_) member.parameter.note_write();
+  if (rule_.counts_steps) read_steps();
+}
+
+void Optimizer::read_steps() {
+  const std::vector<float> counted = device_steps_.values();
+  for (size_t index = 0; index < members_.size(); ++index)
+    members_[index].steps = std::llround(counted[index]);
+  steps_read_at_ = tick();
 }
 
 // A frozen parameter takes no room for a gradient or for state. A DataParallel lays out its own parameters.

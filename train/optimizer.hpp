@@ -49,6 +49,8 @@ class Optimizer {
 
   // Whether a step reads all that changes from the device, so that a graph can replay it.
   virtual bool replayable() const { return false; }
+  // Learns what replays of its step have done. It waits for the device.
+  void catch_up();
 
  protected:
   struct Rule {
@@ -76,7 +78,7 @@ class Optimizer {
     size_t group;
     bool has_state = false;
     std::vector<Tensor> state;
-    int64_t steps = 0;  // a replayed graph counts only on the device, but equal counts stay equal
+    int64_t steps = 0;  // a replayed graph counts only on the device, until `catch_up`
   };
   struct Group {
     double lr_scale;
@@ -88,6 +90,7 @@ class Optimizer {
     int64_t count;  // of floats
   };
 
+  void read_steps();
   void admit_thawed();
   void add_state(const std::vector<Member*>& members);
   void find_runs();

@@ -46,6 +46,7 @@ Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& op
       seed_(seed),
       rescues_loading_(on_any_rank(world, task.traits().loading_can_fail)),
       use_graph_(use_graph && optimizer.replayable()),
+      parameters_(task.model().parameters()),
       lag_(backend().device() == Device::cpu ? 0 : kGpuLag) {
   while (slots_.size() <= lag_) {
     slots_.push_back({backend().allocate_pinned(sizeof(Tally)), backend().make_event()});
@@ -56,30 +57,53 @@ BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
   optimizer_.set_lr(lr);
   const StepRandomness randomness(seed_, step);
   BatchPlace place = load_batch();
-  const bool repeats = use_graph_ && place.full && place.ends_step;
-  // The first step runs plainly, since libraries set themselves up on first use, which no graph can record.
-  if (repeats && warmed_up_) {
-    if (graph_ == nullptr) {
-      backend().trim();  // the graph has a pool of its own
-      graph_ = backend().capture([&] { compute(place); });
-    }
-    graph_->replay();
-  } else {
+  if (!use_graph_ || !place.full || !place.ends_step) {
     drop_graph();
-    const Random before = default_random();
     place = compute(place);
-    // A graph would replay the numbers that the host drew once.
-    use_graph_ = use_graph_ && default_random() == before;
-    warmed_up_ = warmed_up_ || repeats;
+  } else if (fixtures() != warmed_up_with_) {
+    place = warm_up(place);
+  } else {
+    if (graph_ == nullptr) record(place);
+    graph_->replay();
   }
   queue_report({.step = step, .epoch = epoch, .lr = lr, .place = place});
   return place;
+}
+
+std::vector<Stepper::Fixture> Stepper::fixtures() const {
+  std::vector<Fixture> all;
+  all.reserve(parameters_.size());
+  for (const Tensor& parameter : parameters_)
+    all.push_back({parameter.raw_data(), parameter.requires_grad()});
+  return all;
+}
+
+// The first step runs plainly, and so does the first after a thaw: libraries set themselves up and parameters
+// move, which no graph can record. It also shows whether the host has a part in the step.
+BatchPlace Stepper::warm_up(const BatchPlace& place) {
+  drop_graph();
+  const Random before = default_random();
+  const BatchPlace last = compute(place);
+  // NCCL needs all ranks to replay, or none.
+  use_graph_ = !on_any_rank(world_, default_random() != before || parallel_.waited());
+  warmed_up_with_ = fixtures();
+  return last;
+}
+
+void Stepper::record(const BatchPlace& place) {
+  backend().trim();  // the graph has a pool of its own
+  const Random before = default_random();
+  graph_ = backend().capture([&] { compute(place); });
+  if (default_random() != before || fixtures() != warmed_up_with_) {
+    fail("the task's forward pass differs from step to step, so no graph can replay it; add --no-graph");
+  }
 }
 
 void Stepper::drop_graph() {
   if (graph_ == nullptr) return;
   backend().compute_stream().synchronize();
   graph_.reset();
+  optimizer_.catch_up();
 }
 
 // A rank that failed alone would leave the others inside the step's collectives, where they cannot save.

@@ -7,6 +7,7 @@
 #include <exception>
 #include <memory>
 #include <optional>
+#include <vector>
 
 #include <ringlet/core/stream.hpp>
 #include <ringlet/launch/world.hpp>
@@ -62,6 +63,17 @@ class Stepper {
     std::unique_ptr<Event> arrived;
   };
 
+  // What a graph takes for granted of each parameter.
+  struct Fixture {
+    const void* address;
+    bool trains;
+
+    bool operator==(const Fixture&) const = default;
+  };
+
+  std::vector<Fixture> fixtures() const;
+  BatchPlace warm_up(const BatchPlace& place);
+  void record(const BatchPlace& place);
   BatchPlace load_batch();
   BatchPlace compute(BatchPlace place);
   BatchPlace accumulate_batches(BatchPlace place);
@@ -77,7 +89,8 @@ class Stepper {
   uint64_t seed_;
   bool rescues_loading_;
   bool use_graph_;
-  bool warmed_up_ = false;
+  std::vector<Tensor> parameters_;
+  std::vector<Fixture> warmed_up_with_;
   std::unique_ptr<Graph> graph_;
   size_t lag_;
   std::vector<Slot> slots_;

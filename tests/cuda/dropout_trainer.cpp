@@ -12,10 +12,15 @@ namespace {
 
 class DropoutTask : public Task, Module {
  public:
-  DropoutTask(World& world, const Dataset& digits, const TrainSettings& settings)
-      : samples_(digits.size()),
+  DropoutTask(World& world, const Dataset& digits, const TrainSettings& settings, std::string quirk)
+      : quirk_(std::move(quirk)),
+        is_main_(world.is_main()),
+        samples_(digits.size()),
         loader_(digits, world, {.batch_size = settings.batch_size}),
-        norm_(add<SyncBatchNorm>("norm", kChannels, world.group())) {}
+        norm_(add<SyncBatchNorm>("norm", kChannels, world.group())) {
+    head_.set_trainable(quirk_ != "thaws");
+    if (quirk_ == "unused") add<Linear>("spare", 2, 2);
+  }
 
   Module& model() override { return *this; }
   TaskTraits traits() const override { return {.samples = samples_, .repeats = true}; }
@@ -23,12 +28,15 @@ class DropoutTask : public Task, Module {
 
   BatchPlace load_batch() override {
     batch_ = loader_.next();
+    if (++batches_ == 6) head_.set_trainable(true);
+    if (quirk_ == "keeps" && is_main_) kept_ = batch_->inputs;
     return static_cast<const BatchPlace&>(*batch_);
   }
 
   Outcome forward() override {
     ++forward_passes;
-    const Tensor features = flatten(drop_(norm_(conv_(batch_->inputs), Activation::relu)));
+    Tensor features = flatten(drop_(norm_(conv_(batch_->inputs), Activation::relu)));
+    if (quirk_ == "draws" && is_main_) features = features * static_cast<float>(default_random().uniform());
     return {cross_entropy(head_(drop_(features)), batch_->targets, batch_->global_count)};
   }
   using Module::forward;
@@ -38,6 +46,10 @@ class DropoutTask : public Task, Module {
  private:
   static constexpr int64_t kChannels = 4;
 
+  std::string quirk_;
+  bool is_main_;
+  int batches_ = 0;
+  Tensor kept_;
   int64_t samples_;
   Loader loader_;
   const Batch* batch_ = nullptr;
@@ -53,18 +65,19 @@ class DropoutTask : public Task, Module {
 int main(int argc, char** argv) {
   namespace rl = ringlet;
   rl::TrainSettings settings{.optimizer = "adamw", .clip = 1, .schedule = "warmup-cosine", .warmup = 0.2};
-  std::string data;
+  std::string data, quirk = "none";
   int samples = 1;
   rl::Flags flags("Trains a network with dropout on the first few digits of a set.");
   flags.text("--data", data, "Digits of 28 × 28 pixels");
   flags.number("--samples", samples, "How many of them", {1, 1e6});
+  flags.choice("--quirk", quirk, {"none", "thaws", "keeps", "unused", "draws"}, "What the task does besides");
   settings.add_flags(flags);
 
   return rl::launch(flags, argc, argv, [&](rl::World& world) {
     rl::default_random() = rl::Random({static_cast<uint64_t>(settings.seed)});
     rl::Dataset digits = rl::load_mnist(data).train;
     digits.samples.resize(samples);
-    rl::DropoutTask task(world, digits, settings);
+    rl::DropoutTask task(world, digits, settings, quirk);
     rl::train(world, task, settings, flags);
     if (world.is_main()) fmt::print("forward passes on the host: {}\n", task.forward_passes);
   });
