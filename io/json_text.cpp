@@ -10,8 +10,9 @@
 namespace ringlet {
 
 std::string json_string(const std::string& text) {
-  // The library is built unoptimized here, and weights carry long lists of hashes.
-  if (std::strspn(text.c_str(), "0123456789abcdef") == text.size()) return '"' + text + '"';
+  // The library is built unoptimized here, and each save has many settings and long lists of hashes.
+  constexpr const char* kPlain = "0123456789abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ _-+.,:/[]()";
+  if (std::strspn(text.c_str(), kPlain) == text.size()) return '"' + text + '"';
   return nlohmann::json(text).dump(-1, ' ', false, nlohmann::json::error_handler_t::replace);
 }
 

@@ -136,8 +136,9 @@ std::string header_for(const std::vector<NamedTensor>& tensors, const Metadata& 
 
 // As a reader will see it: bytes that are not UTF-8 are replaced.
 std::string as_stored(const std::string& text) {
-  const std::string quoted = json_string(text);
-  return quoted == '"' + text + '"' ? text : Json::parse(quoted).get<std::string>();
+  const char *next = text.data(), *end = next + text.size();
+  while (next != end && static_cast<unsigned char>(*next) < 0x80) ++next;
+  return next == end ? text : Json::parse(json_string(text)).get<std::string>();
 }
 
 }  // namespace
