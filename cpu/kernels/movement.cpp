@@ -27,11 +27,19 @@ void transpose(const Context& context, const float* x, float* y, int64_t batch, 
   });
 }
 
-// Shuffled samples lie far apart, so the processor cannot guess the next one, though it follows a long one.
-HWY_INLINE void prefetch_sample(const GatherBatch& args, int64_t row) {
-  const uint8_t* pixels = args.pixels + args.picks[row].index * args.sample_size;
-  const int64_t bytes = std::min<int64_t>(args.sample_size, 1024);
-  for (int64_t i = 0; i < bytes; i += 64) __builtin_prefetch(pixels + i, /*write=*/0, /*to L2=*/2);
+// Shuffled samples lie far apart, so the processor cannot guess the next one. Asking for one line of a later
+// sample with each line of this one keeps few requests open at once, and none of them stalls.
+template <class Convert>
+HWY_INLINE void for_each_line(const uint8_t* later, int64_t bytes, const Convert& convert) {
+  constexpr int kLine = 64;
+  int64_t start = 0;
+  for (; start + kLine <= bytes; start += kLine) {
+    __builtin_prefetch(later + start);
+#pragma GCC unroll 8
+    for (int i = 0; i < kLine; i += kLanes) convert(start + i, Whole{});
+  }
+  __builtin_prefetch(later + bytes - 1);
+  for_each_vector(start, bytes, convert);
 }
 
 void gather_batch(const Context& context, const GatherBatch& shared_args) {
@@ -43,25 +51,30 @@ void gather_batch(const Context& context, const GatherBatch& shared_args) {
     shifts[i] = shared_args.shift[i % shared_args.channels];
   }
   parallel_for(context, shared_args.rows, shared_args.sample_size, [&](int64_t begin, int64_t end) {
-    constexpr int kSamplesAhead = 4;
+    constexpr int kSamplesAhead = 2;
     const GatherBatch args = shared_args;
     const int channels_per_vector = kLanes % args.channels;
-    for (int64_t row = begin; row < std::min(end, begin + kSamplesAhead); ++row) prefetch_sample(args, row);
+    const auto pixels_of = [&](int64_t row) {
+      return args.pixels + args.picks[row].index * args.sample_size;
+    };
     for (int64_t row = begin; row < end; ++row) {
-      if (row + kSamplesAhead < end) prefetch_sample(args, row + kSamplesAhead);
-      const Pick pick = args.picks[row];
-      args.targets[row] = pick.label;
-      args.keys[row] = pick.key;
-      const uint8_t* pixels = args.pixels + pick.index * args.sample_size;
+      args.targets[row] = args.picks[row].label;
+      args.keys[row] = args.picks[row].key;
+      const uint8_t* pixels = pixels_of(row);
       float* inputs = args.inputs + row * args.sample_size;
       int channel = 0;
-      for_each_vector(0, args.sample_size, [&](int64_t i, auto lanes) {
-        const Vec values = hn::ConvertTo(kFloats, load_bytes(pixels + i, lanes));
-        lanes.store(hn::MulAdd(values, load(scales + channel), load(shifts + channel)), inputs + i);
-        if (channels_per_vector == 0) return;
-        channel += channels_per_vector;
-        if (channel >= args.channels) channel -= args.channels;
-      });
+      Vec scale = load(scales), shift = load(shifts);
+      for_each_line(pixels_of(std::min(row + kSamplesAhead, end - 1)), args.sample_size,
+                    [&](int64_t i, auto lanes) HWY_ATTR {
+                      lanes.store(
+                          hn::MulAdd(hn::ConvertTo(kFloats, load_bytes(pixels + i, lanes)), scale, shift),
+                          inputs + i);
+                      if (channels_per_vector == 0) return;
+                      channel += channels_per_vector;
+                      if (channel >= args.channels) channel -= args.channels;
+                      scale = load(scales + channel);
+                      shift = load(shifts + channel);
+                    });
     }
   });
 }
