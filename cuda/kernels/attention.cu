@@ -9,6 +9,7 @@
 #include <ringlet/cuda/kernels/attention_tiles.cuh>
 #include <ringlet/cuda/kernels/dropout.cuh>
 #include <ringlet/cuda/kernels/kernels.hpp>
+#include <ringlet/cuda/kernels/spread.cuh>
 
 namespace ringlet::RINGLET_GPU {
 namespace {
@@ -44,7 +45,10 @@ class OwnTile {
   // In an array of [tokens, heads]. A token past the end reads the last one's, and never stores.
   __device__ int64_t statistic(int token) const { return global(token) * args_.heads + head_; }
 
-  __device__ uint32_t mask_key(int query) const { return dropout_key(args_.dropout, global(query)); }
+  // `launch_tiles` has given each token its own.
+  __device__ uint32_t mask_key(int query) const {
+    return args_.dropout.keys == nullptr ? 0 : args_.dropout.keys[global(query)];
+  }
   __device__ float mask_factor(uint32_t mask_key, int key) const {
     return dropout_factor(args_.dropout, mask_key, key * args_.heads + head_);
   }
@@ -222,11 +226,21 @@ __global__ void __launch_bounds__(kAttentionThreads)
   Tiles::store(own.part(dqkv, kValues), own.first(), dvalues);
 }
 
+// Finding a token's key takes a division, for which the tiles have no register to spare.
+__global__ void token_keys_kernel(DropoutMask mask, int64_t tokens, uint32_t* keys) {
+  for (int64_t token = grid_thread(); token < tokens; token += grid_threads())
+    keys[token] = mask.key_of(token);
+}
+
 // Launches whichever of a kernel's two sizes fits the head, with a block for each tile of each head.
 template <class Kernel, class... Arrays>
-void launch_tiles(const Context& context, Kernel for_64, Kernel for_128, const Attention& args,
-                  Arrays... arrays) {
+void launch_tiles(const Context& context, Kernel for_64, Kernel for_128, Attention args, Arrays... arrays) {
   if (args.tokens == 0 || args.heads == 0 || args.head_size == 0) return;
+  const Scratch<uint32_t> keys(context.backend, args.tokens);
+  if (args.dropout.keys != nullptr) {
+    launch_threads(context, args.tokens, token_keys_kernel, args.dropout, args.tokens, keys.data());
+    args.dropout.keys = keys.data();
+  }
   const bool small = args.head_size <= 64;
   const int tile_tokens = small ? AttentionTiles<64>::kTokens : AttentionTiles<128>::kTokens;
   const dim3 grid(args.sequences * args.heads * ceil_div(args.longest, tile_tokens));
