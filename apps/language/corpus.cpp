@@ -67,16 +67,13 @@ TextFiles choose_files(const LanguageSettings& settings, Report& report) {
   return files;
 }
 
-// A score is that of unseen text, unless none is left.
+// A score is that of unseen text.
 void leave_out_trained(Documents& scored, const char* name, const Documents& train,
                        const DocumentRules& reading, const TextRules& rules, Report& report) {
-  const std::optional<int64_t> removed = remove_copies(scored, train, reading, rules.trained);
-  if (!removed) {
-    report.push_back(fmt::format(
-        "warning: every {} row is a training row too, so its loss is not that of unseen text", name));
-  } else if (*removed > 0) {
+  const int64_t removed = remove_copies(scored, train, reading, rules.trained);
+  if (removed > 0) {
     report.push_back(
-        fmt::format("left {} {} rows out of the score: they are copies of training rows", *removed, name));
+        fmt::format("left {} {} rows out of the score: they are copies of training rows", removed, name));
   }
 }
 
@@ -99,11 +96,19 @@ Corpus read_by(TextRules rules, const LanguageSettings& settings, const Gpt2Conf
   } else {
     rules.split.fraction = 0;
     split = {std::move(documents), read_documents(files.validation, tokenizer, reading, report)};
-    if (is_format_1) remove_copies(split.train, split.held_out, reading);
+    if (is_format_1) {
+      // That format took shared rows out of the training set, unless none would have been left.
+      Documents rest = split.train;
+      remove_copies(rest, split.held_out, reading);
+      if (!rest.empty()) split.train = std::move(rest);
+    }
     if (settings.split_seed && !is_format_1)
       report.emplace_back("--split-seed is not used: whole files are held out");
   }
-  if (!is_format_1) leave_out_trained(split.held_out, "held-out", split.train, reading, rules, report);
+  // Under --eval, a file that is given as both is the text to score, and only the weights can have seen it.
+  const Documents none;
+  const Documents& seen = settings.training.eval_only && files.train == files.validation ? none : split.train;
+  if (!is_format_1) leave_out_trained(split.held_out, "held-out", seen, reading, rules, report);
   Documents test = read_documents(files.test, tokenizer, reading, report);
   leave_out_trained(test, "test", split.train, reading, rules, report);
 

@@ -139,15 +139,14 @@ Split split_by_count(Documents documents, const SplitRule& rule, const DocumentR
                 [&](const Document& each) { return held_out.contains(hash(each)); });
 }
 
-std::optional<int64_t> remove_copies(Documents& documents, const Documents& others,
-                                     const DocumentRules& rules, const TrainedText& trained) {
+int64_t remove_copies(Documents& documents, const Documents& others, const DocumentRules& rules,
+                      const TrainedText& trained) {
   if (documents.empty()) return 0;
   std::unordered_set<uint64_t> hashes;
   for (const Document& other : others) hashes.insert(hash_of(ids_in_use(other, rules), 0));
   const auto is_copy = [&](const Document& document) {
     return hashes.contains(hash_of(ids_in_use(document, rules), 0)) || trained.has(document);
   };
-  if (std::ranges::all_of(documents, is_copy)) return std::nullopt;
   return std::erase_if(documents, is_copy);
 }
 

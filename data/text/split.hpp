@@ -55,8 +55,8 @@ Split split_by_count(Documents documents, const SplitRule& rule, const DocumentR
                      const TrainedText& trained);
 
 // Removes the documents that `others` has too, as far as they are in use, or that are among `trained`.
-// Returns their number. If that would be all of them, it removes none and returns nothing.
-std::optional<int64_t> remove_copies(Documents& documents, const Documents& others,
-                                     const DocumentRules& rules, const TrainedText& trained = {});
+// Returns their number.
+int64_t remove_copies(Documents& documents, const Documents& others, const DocumentRules& rules,
+                      const TrainedText& trained = {});
 
 }  // namespace ringlet

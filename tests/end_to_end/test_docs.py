@@ -39,7 +39,8 @@ def test_the_readmes_commands_run(tmp_path):
         # test.sh is what runs this test, and run.sh knows only build/.
         if name == "test.sh" or (name == "run.sh" and BUILD != ROOT / "build"):
             continue
-        words = [ROOT / path if name == "run.sh" else program(name), *flags, *LIMITS.get(name, [])]
+        limits = [] if {"--predict", "--generate"} & set(flags) else LIMITS.get(name, [])
+        words = [ROOT / path if name == "run.sh" else program(name), *flags, *limits]
         env = environment(CUDA_VISIBLE_DEVICES="") if "sim" not in flags else environment()
         result = subprocess.run(words, cwd=tmp_path, env=env, capture_output=True, text=True, timeout=1800)
         assert result.returncode == 0, f"{words}\n{result.stderr}"

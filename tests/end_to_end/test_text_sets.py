@@ -178,7 +178,9 @@ def test_copies_of_training_rows_are_left_out_of_the_score(model, tmp_path):
         "left 1 held-out rows out"
         in shown_rows(model, tmp_path / "a.txt", "--val-data", tmp_path / "b.txt")[1]
     )
-    assert "warning" in shown_rows(model, tmp_path / "b.txt", "--val-data", tmp_path / "b.txt")[1]
+    assert sides(model, tmp_path / "b.txt", "--val-data", tmp_path / "b.txt") == [["3", "other"], [], []]
+    both = ("--data", tmp_path / "b.txt", "--val-data", tmp_path / "b.txt")
+    assert evaluation(tmp_path / "eval", "--init", model, *both)[1] > 0
 
 
 def test_weights_never_have_their_training_rows_held_out(model, tmp_path):
