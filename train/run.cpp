@@ -124,8 +124,7 @@ void Run::require_step_size(int64_t step_end) const {
   if (left < 2 * wanted && taken == (settings_.drop_last ? left : (left + 1) / 2)) return;
   fail<InputError>(
       "this program took {} samples for a global batch of {}: give a --batch-size that fits the ranks, or "
-      "let "
-      "its Task deal batches by TrainSettings::sampling",
+      "let its Task deal batches by TrainSettings::sampling",
       taken, wanted);
 }
 
