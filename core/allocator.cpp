@@ -10,6 +10,7 @@ namespace {
 
 constexpr size_t kMiB = size_t{1} << 20;
 constexpr size_t kSegmentUnit = 2 * kMiB;  // a huge page, on CPUs and GPUs alike
+constexpr size_t kSmallBlock = 4096, kMostSetAside = 32;
 
 size_t round_up(size_t bytes, size_t unit) { return (bytes + unit - 1) / unit * unit; }
 
@@ -28,6 +29,14 @@ void* CachingAllocator::allocate(size_t bytes) {
   if (bytes > std::numeric_limits<size_t>::max() / 2) fail_out_of_memory(bytes, reserved_);
   const size_t size = round_up(std::max<size_t>(bytes, 1), system_.alignment);
 
+  const auto has_size = [&](Blocks::iterator block) { return block->second.size == size; };
+  if (const auto same = std::ranges::find_if(set_aside_, has_size); same != set_aside_.end()) {
+    std::byte* const start = (*same)->first;
+    set_aside_.erase(same);
+    return start;
+  }
+
+  if (free_by_size_.lower_bound({size, nullptr}) == free_by_size_.end()) free_set_aside();
   Blocks::iterator found;
   if (const auto fit = free_by_size_.lower_bound({size, nullptr}); fit != free_by_size_.end()) {
     found = blocks_.find(fit->second);
@@ -47,7 +56,12 @@ void* CachingAllocator::allocate(size_t bytes) {
 }
 
 void CachingAllocator::release(void* memory) {
-  auto block = blocks_.find(static_cast<std::byte*>(memory));
+  const auto block = blocks_.find(static_cast<std::byte*>(memory));
+  if (block->second.size > kSmallBlock || set_aside_.size() == kMostSetAside) return free_block(block);
+  set_aside_.push_back(block);
+}
+
+void CachingAllocator::free_block(Blocks::iterator block) {
   block->second.free = true;
   absorb_next(block);
   if (block->first != block->second.segment && std::prev(block)->second.free) {
@@ -58,7 +72,12 @@ void CachingAllocator::release(void* memory) {
   free_by_size_.emplace(block->second.size, block->first);
 }
 
+void CachingAllocator::free_set_aside() {
+  for (const Blocks::iterator block : std::exchange(set_aside_, {})) free_block(block);
+}
+
 void CachingAllocator::trim() {
+  free_set_aside();
   std::erase_if(segments_, [&](const auto& entry) {
     const auto [segment, size] = entry;
     if (free_by_size_.erase({size, segment}) == 0) return false;

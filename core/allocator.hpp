@@ -6,6 +6,7 @@
 #include <map>
 #include <set>
 #include <utility>
+#include <vector>
 
 namespace ringlet {
 
@@ -41,10 +42,15 @@ class CachingAllocator {
   using Blocks = std::map<std::byte*, Block>;
 
   Blocks::iterator add_segment(size_t bytes);
+  void free_block(Blocks::iterator block);
+  void free_set_aside();
   void absorb_next(Blocks::iterator block);
 
   System system_;
   Blocks blocks_;
+  // Small blocks that wait for the next request of their size. A small model's step is short enough for
+  // splitting and rejoining to show.
+  std::vector<Blocks::iterator> set_aside_;
   std::set<std::pair<size_t, std::byte*>> free_by_size_;
   std::map<std::byte*, size_t> segments_;
   size_t reserved_ = 0;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 #include <sstream>
 
 #include <CLI/CLI.hpp>
@@ -80,11 +81,21 @@ std::optional<std::map<std::string, std::vector<std::string>>> read_command_line
   app.set_version_flag("--version", fmt::format("ringlet {}", version()), "Print the version");
   app.get_formatter()->column_width(34);
 
+  // CLI11 compares each new option with all before it, which for a hundred flags would double the time that
+  // a program takes to start. So it hears only of those that are named, unless it must list them.
+  std::set<std::string> named;
+  for (const std::string_view word : std::span(argv, argc)) named.emplace(word.substr(0, word.find('=')));
+  const bool lists_all = named.contains("--help") || named.contains("-h");
+  const auto is_named = [&](const std::string& name) {
+    return named.contains(name) || !name.starts_with("--");
+  };
+
   std::map<const CLI::Option*, const FlagSyntax*> flag_of;
   std::set<std::string> known;
   for (const FlagSyntax& flag : flags) {
     const std::vector<std::string> spellings = spellings_of(flag);
     known.insert(spellings.begin(), spellings.end());
+    if (!lists_all && std::ranges::none_of(spellings, is_named)) continue;
     flag_of[add_option(app, flag, spellings[0])->group(flag.heading)] = &flag;
     // An option without a group is left out of the help.
     const std::string others = CLI::detail::join(std::vector(spellings.begin() + 1, spellings.end()));

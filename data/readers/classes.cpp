@@ -21,6 +21,7 @@ std::vector<int64_t> class_values(const Parts& parts, Reading& reading) {
   std::vector<int64_t> values;
   for (const Part& part : parts) {
     for (const int64_t label : part.labels.numbers) {
+      if (label >= 0 && label < std::ssize(values) && values[label] == label) continue;
       const auto place = std::ranges::lower_bound(values, label);
       if (place != values.end() && *place == label) continue;
       values.insert(place, label);
@@ -59,10 +60,11 @@ Classes from_numbers(const Parts& parts, Reading& reading) {
     // ImageNet has two cranes.
     classes.names.push_back(taken.insert(name).second ? name : fmt::format("{} ({})", name, value));
   }
+  const bool has_gaps = !values.empty() && values.back() != values.front() + std::ssize(values) - 1;
   for (const Part& part : parts) {
     for (const int64_t label : part.labels.numbers) {
-      classes.labels.push_back(
-          static_cast<int32_t>(std::ranges::lower_bound(values, label) - values.begin()));
+      classes.labels.push_back(static_cast<int32_t>(
+          has_gaps ? std::ranges::lower_bound(values, label) - values.begin() : label - values.front()));
     }
   }
   return classes;
