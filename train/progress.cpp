@@ -47,7 +47,9 @@ Progress progress_from(const Metadata& metadata, const std::string& origin) {
 Metadata to_metadata(const Score& score, const std::string& prefix) {
   Metadata metadata = {{prefix + "loss_sum", fmt::format("{}", score.loss_sum)},
                        {prefix + "total", fmt::format("{}", score.total)}};
-  for (const auto& [name, value] : score.sums) metadata[prefix + "sum." + name] = fmt::format("{}", value);
+  for (const auto& [name, value] : score.sums) {
+    metadata[fmt::format("{}sum.{}", prefix, name)] = fmt::format("{}", value);
+  }
   return metadata;
 }
 

@@ -87,6 +87,7 @@ Preprocessing read_processor(const Json& config, SavedModel& saved) {
 // A list, or names by their numbers. transformers invents LABEL_0 and so on, which say nothing.
 std::vector<std::string> read_names(const Json& names) {
   std::vector<std::string> classes;
+  classes.reserve(names.size());
   for (size_t row = 0; row < names.size(); ++row) {
     classes.push_back((names.is_array() ? names.at(row) : names.at(std::to_string(row))).get<std::string>());
   }

@@ -73,9 +73,9 @@ const Rung<Args>& chosen_rung(const Context& context, const Args& args) {
   fail("no kernel serves this precision on sm_{}", context.architecture);
 }
 
-#define INSTANTIATE(Args)                           \
-  template const std::vector<Rung<Args>>& ladder(); \
-  template bool add_rung(const Rung<Args>&);        \
+#define INSTANTIATE(Args)                                                                            \
+  template const std::vector<Rung<Args>>& ladder(); /* NOLINT(bugprone-macro-parentheses): a type */ \
+  template bool add_rung(const Rung<Args>&);                                                         \
   template const Rung<Args>& chosen_rung(const Context&, const Args&)
 
 INSTANTIATE(Gemm);

@@ -17,8 +17,8 @@ uint32_t take_number(std::string_view& rest, size_t most_digits = 10) {
   }
   if (rest.empty()) fail_as_cut();
   uint32_t number = 0;
-  const auto [end, error] =
-      std::from_chars(rest.data(), rest.data() + std::min(most_digits, rest.size()), number);
+  const std::string_view digits = rest.substr(0, most_digits);
+  const auto [end, error] = std::from_chars(digits.data(), digits.data() + digits.size(), number);
   if (error != std::errc()) fail<InputError>("it is a damaged PGM or PPM");
   rest.remove_prefix(end - rest.data());
   return number;

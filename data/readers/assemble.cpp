@@ -133,7 +133,8 @@ DataSplits assemble(Parts parts, Reading& reading) {
   int64_t total = 0;
   for (Part& part : parts) {
     if (part.size() == 0) fail<InputError>("{} has no images", part.path.string());
-    if ((total += part.size()) > INT32_MAX) {
+    total += part.size();
+    if (total > INT32_MAX) {
       fail<InputError>("{} has more than {} images", part.path.string(), INT32_MAX);
     }
     if (reading.predicts) part.split = Split::train;

@@ -80,6 +80,7 @@ std::optional<IdxSet> only_set_under(const Path& root) {
   if (found.empty()) return std::nullopt;
   if (found.size() == 1) return found.begin()->second;
   std::vector<std::string> choices;
+  choices.reserve(found.size());
   for (const auto& [path, set] : found) choices.push_back(path);
   ask_which(root, "IDX sets", choices);
 }

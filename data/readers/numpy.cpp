@@ -92,6 +92,7 @@ std::vector<Path> files_of_set(const Path& path, const Reading& reading) {
   }
   if (is_folder(path)) {
     std::vector<std::string> choices;
+    choices.reserve(families.size());
     for (const auto& [family, files] : families) choices.push_back(files.front());
     if (choices.size() > 1) ask_which(path, "NumPy sets", choices);
     return families.empty() ? std::vector<Path>() : families.begin()->second;

@@ -65,7 +65,14 @@ TEST_CASE_FIXTURE(FakeSystem, "a rank has what is left of its share") {
   share_memory_among(1);
 }
 
-TEST_CASE("a limit on the address space binds, and the refusal names the file and the size") {
+#ifdef __SANITIZE_ADDRESS__
+constexpr bool kNeedsAllAddresses = true;
+#else
+constexpr bool kNeedsAllAddresses = false;
+#endif
+
+TEST_CASE("a limit on the address space binds, and the refusal names the file and the size" *
+          doctest::skip(kNeedsAllAddresses)) {
   rlimit before{};
   getrlimit(RLIMIT_AS, &before);
   CHECK_NOTHROW(require_memory(64 << 20, "big.gz"));

@@ -15,14 +15,18 @@ BACKENDS = ["shm", "gloo", "nccl"]
 NO_TIMEOUT = ("--timeout", 10**6)
 
 
+def with_device(flags):
+    return flags if "--device" in flags else (*jobs.ON_CPU, *flags)
+
+
 def start_endless(*flags, ranks=2, **options):
-    job = harness.start("job_probe", *jobs.ON_CPU, *jobs.FOREVER, "--nproc", ranks, *flags, **options)
+    job = harness.start("job_probe", *jobs.FOREVER, "--nproc", ranks, *with_device(flags), **options)
     return job, [rank["pid"] for rank in jobs.running_ranks(job, ranks)]
 
 
 def error_of(*flags, status=1):
     """The one line that a failed job prints."""
-    lines = harness.run("job_probe", *jobs.ON_CPU, *flags, status=status, timeout=60).stderr.splitlines()
+    lines = harness.run("job_probe", *with_device(flags), status=status, timeout=60).stderr.splitlines()
     assert len(lines) == 1, lines
     return lines[0]
 

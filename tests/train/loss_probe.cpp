@@ -30,22 +30,23 @@ std::vector<Loss> losses(Net& net) {
     return y * y;
   };
   return {
-      {"plain", [=](const Batch& batch, auto) { return plain(batch); }},
-      {"counted", [=](const Batch& batch, auto) { return counted(batch); }},
+      {"plain", [=](const Batch& batch, const Batch&) { return plain(batch); }},
+      {"counted", [=](const Batch& batch, const Batch&) { return counted(batch); }},
       {"composed",
-       [=](const Batch& batch, auto) { return 0.5F * plain(batch) + mean(squares(batch.inputs)); }},
-      {"penalty", [=](const Batch& batch, auto) { return plain(batch) + penalty(); }},
-      {"counted_penalty", [=](const Batch& batch, auto) { return penalty() + counted(batch); }},
+       [=](const Batch& batch, const Batch&) { return 0.5F * plain(batch) + mean(squares(batch.inputs)); }},
+      {"penalty", [=](const Batch& batch, const Batch&) { return plain(batch) + penalty(); }},
+      {"counted_penalty", [=](const Batch& batch, const Batch&) { return penalty() + counted(batch); }},
       {"counted_less_mean",
-       [=](const Batch& batch, auto) { return counted(batch) - mean(squares(batch.inputs)); }},
-      {"by_hand", [=](const Batch& batch, auto) { return sum(squares(batch.inputs)) / batch.global_count; }},
+       [=](const Batch& batch, const Batch&) { return counted(batch) - mean(squares(batch.inputs)); }},
+      {"by_hand",
+       [=](const Batch& batch, const Batch&) { return sum(squares(batch.inputs)) / batch.global_count; }},
       {"made_on_the_host",
-       [=](const Batch& batch, auto) {
+       [=](const Batch& batch, const Batch&) {
          return mean(squares(Tensor::from(batch.inputs.values(), batch.inputs.shape())));
        }},
       {"two_batches", [=](const Batch& batch, const Batch& before) { return plain(before) + plain(batch); }},
-      {"smoothed",
-       [&](const Batch& batch, auto) { return cross_entropy(net(batch.inputs), batch.targets, {}, 0.2F); }},
+      {"smoothed", [&](const Batch& batch,
+                       const Batch&) { return cross_entropy(net(batch.inputs), batch.targets, {}, 0.2F); }},
   };
 }
 
