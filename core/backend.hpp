@@ -94,6 +94,7 @@ class Backend {
 
   // ---- Products
   virtual void gemm(const Gemm& args) = 0;
+  virtual void batched_gemm(const BatchedGemm& args) = 0;
   // `bias` is optional, and `activation` is none or relu.
   virtual void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
                     Activation activation, float* y) = 0;
@@ -131,7 +132,8 @@ class Backend {
 
   // ---- Attention. Neither pass stores a sequence's square of scores.
   virtual void attention(const Attention& args) = 0;
-  virtual void attention_backward(const Attention& args, const float* dout, float* dqkv) = 0;
+  virtual void attention_backward(const Attention& args, const float* dout,
+                                  const AttentionGradients& gradients) = 0;
 
   // ---- Losses and scores
   virtual void cross_entropy(const CrossEntropy& args) = 0;

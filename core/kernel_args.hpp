@@ -25,17 +25,57 @@ struct Gemm {
   const float* addend = nullptr;  // [m, n], optional; it may be `c` itself when there is no activation
 };
 
+// Row-major matrices at even distances.
+struct Matrices {
+  const float* data = nullptr;
+  int64_t batch_stride = 0;  // may be 0
+  int64_t pitch = 0;         // between stored rows, at least their length
+  bool transposed = false;
+};
+
+// c[i] = a[i] · b[i]. With k = 0 the products are 0.
+struct BatchedGemm {
+  int64_t batch = 0, m = 0, n = 0, k = 0;
+  Matrices a;          // [m, k], or [k, m] if transposed
+  Matrices b;          // [k, n], or [n, k] if transposed
+  float* c = nullptr;  // [batch, m, n], dense
+};
+
+// One axis of a Window.
+struct WindowAxis {
+  int in, out, kernel, stride, padding, dilation;
+
+  // Where a window's tap falls in the input. Outside [0, in) is padding.
+  RINGLET_HOST_DEVICE int input_at(int window, int tap) const {
+    return window * stride - padding + tap * dilation;
+  }
+};
+
 // A window that slides over a batch of images.
 struct Window {
   int batch = 0;
   int in_h = 0, in_w = 0;
   int out_h = 0, out_w = 0;
   int kernel_h = 0, kernel_w = 0;
-  int stride = 1, padding = 0;
+  Pair stride = 1, padding = 0;
+  Pair dilation = 1;  // from one tap to the next; always 1 in pooling
+
+  RINGLET_HOST_DEVICE WindowAxis vertical() const {
+    return {in_h, out_h, kernel_h, stride.height, padding.height, dilation.height};
+  }
+  RINGLET_HOST_DEVICE WindowAxis horizontal() const {
+    return {in_w, out_w, kernel_w, stride.width, padding.width, dilation.width};
+  }
 };
 
 struct ConvShape : Window {
   int in_channels = 0, out_channels = 0, groups = 1;
+
+  // Then the images are a matrix of [pixels, channels], and the convolution is a Linear layer.
+  bool is_pointwise() const {
+    return kernel_h * kernel_w == 1 && stride == 1 && padding == 0 && groups == 1 && in_h == out_h &&
+           in_w == out_w;
+  }
 };
 
 struct PoolShape : Window {
@@ -106,17 +146,37 @@ struct DropoutMask {
   }
 };
 
-// Causal attention over sequences that lie end to end, with scores scaled by 1 / sqrt(head_size).
+// [tokens, heads, head_size], dense but for the distance between tokens.
+template <class Float>
+struct TokenRows {
+  Float* data = nullptr;
+  int64_t pitch = 0;
+};
+
+// softmax(q · kᵀ · scale) · v, within each of some sequences that lie end to end.
 struct Attention {
   int64_t tokens = 0;
   int sequences = 0, longest = 0;
-  int heads = 0, head_size = 0;     // head_size is at most 128
-  const int32_t* starts = nullptr;  // [sequences + 1]: the first token of each sequence, then `tokens`
-  const float* qkv = nullptr;       // [tokens, 3, heads, head_size]
-  float* out = nullptr;             // [tokens, heads, head_size]; forward writes it and backward reads it
-  float* log_sum_exp = nullptr;     // [tokens, heads]; likewise
+  int heads = 0;
+  int key_heads = 0;  // of k and v. Each serves heads / key_heads neighbouring heads of q.
+  int head_size = 0;  // at most 128
+  // [sequences + 1]: the first token of each sequence, then `tokens`. Null: all have `longest` tokens.
+  const int32_t* starts = nullptr;
+  TokenRows<const float> q, k, v;
+  bool causal = false;  // a token sees no later one
+  float scale = 1;
+  float* out = nullptr;          // [tokens, heads, head_size]; forward writes it and backward reads it
+  float* log_sum_exp = nullptr;  // [tokens, heads]; likewise
   // On the probabilities. The row is the query token, and i = key's position in its sequence · heads + head.
   DropoutMask dropout;
+
+  RINGLET_HOST_DEVICE int start_of(int sequence) const {
+    return starts == nullptr ? sequence * longest : starts[sequence];
+  }
+};
+
+struct AttentionGradients {
+  TokenRows<float> q, k, v;
 };
 
 // One sample of a batch.

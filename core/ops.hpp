@@ -56,16 +56,21 @@ Tensor matmul(const Tensor& x, const Tensor& weight, const Tensor& bias = {},
               Activation activation = Activation::none);
 
 struct ConvOptions {
-  int stride = 1, padding = 0, groups = 1;
+  Pair stride = 1, padding = 0;
+  int groups = 1;
+  Pair dilation = 1;
 };
 Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias = {}, const ConvOptions& options = {},
               Activation activation = Activation::none);
+// The transpose of `conv2d`, for weight [in, out / groups, height, width].
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvOptions& options = {},
+                        Pair output_padding = 0);
 
 // ---- Pooling
 struct PoolOptions {
-  int kernel = 2;
-  int stride = 0;  // 0: the kernel's size
-  int padding = 0;
+  Pair kernel = 2;
+  Pair stride = 0;  // 0: the kernel's size
+  Pair padding = 0;
 };
 Tensor max_pool2d(const Tensor& x, const PoolOptions& options = {});
 Tensor average_pool2d(const Tensor& x, const PoolOptions& options = {});

@@ -6,6 +6,15 @@ namespace ringlet {
 // `gelu` is exact, as PyTorch's default is. `gelu_tanh` is the approximation that GPT-2 uses.
 enum class Activation { none, relu, gelu, gelu_tanh, sigmoid };
 
+// A number for each axis of an image. One number stands for both.
+struct Pair {
+  constexpr Pair(int both) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
+  constexpr Pair(int down, int across) : height(down), width(across) {}
+  bool operator==(const Pair&) const = default;
+
+  int height, width;
+};
+
 enum class Device { cpu, cuda, sim };
 
 // Hand-written kernels, or cuBLAS and cuDNN (Eigen on the CPU).

@@ -139,6 +139,7 @@ class CpuBackend final : public Backend {
 
   // ---- Products
   void gemm(const Gemm& args) override { (vendor_gemm_ ? vendor_gemm : cpu::gemm)(context_, args); }
+  void batched_gemm(const BatchedGemm& args) override { cpu::batched_gemm(context_, args); }
   void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
             Activation activation, float* y) override {
     cpu::conv(context_, shape, x, weight, bias, activation, y);
@@ -187,8 +188,9 @@ class CpuBackend final : public Backend {
 
   // ---- Attention
   void attention(const Attention& args) override { kernels::attention(context_, args); }
-  void attention_backward(const Attention& args, const float* dout, float* dqkv) override {
-    kernels::attention_backward(context_, args, dout, dqkv);
+  void attention_backward(const Attention& args, const float* dout,
+                          const AttentionGradients& gradients) override {
+    kernels::attention_backward(context_, args, dout, gradients);
   }
 
   // ---- Losses and scores

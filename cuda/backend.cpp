@@ -124,6 +124,7 @@ class GpuBackend final : public Backend {
 
   // ---- Products
   void gemm(const Gemm& args) override { multiply(RINGLET_GPU::gemm, &Vendor::gemm, args); }
+  void batched_gemm(const BatchedGemm& args) override { queue(RINGLET_GPU::batched_gemm, args); }
   void conv(const ConvShape& shape, const float* x, const float* weight, const float* bias,
             Activation activation, float* y) override {
     multiply(RINGLET_GPU::conv, &Vendor::conv, shape, x, weight, bias, activation, y);
@@ -172,8 +173,9 @@ class GpuBackend final : public Backend {
 
   // ---- Attention
   void attention(const Attention& args) override { queue(RINGLET_GPU::attention, args); }
-  void attention_backward(const Attention& args, const float* dout, float* dqkv) override {
-    queue(RINGLET_GPU::attention_backward, args, dout, dqkv);
+  void attention_backward(const Attention& args, const float* dout,
+                          const AttentionGradients& gradients) override {
+    queue(RINGLET_GPU::attention_backward, args, dout, gradients);
   }
 
   // ---- Losses and scores

@@ -58,42 +58,44 @@ bool take_conv_option(Case& the_case, std::string_view word) {
 void finish_conv(Case& the_case) {
   ConvShape& conv = the_case.conv;
   for (const int size : {conv.in_h, conv.in_w, conv.in_channels, conv.out_channels, conv.kernel_h,
-                         conv.kernel_w, conv.stride, conv.groups}) {
+                         conv.kernel_w, conv.stride.height, conv.groups}) {
     if (size == 0) refuse(the_case, "only the batch and the padding may be 0");
   }
   if (conv.in_channels % conv.groups != 0 || conv.out_channels % conv.groups != 0) {
     refuse(the_case, "the groups must divide both numbers of channels");
   }
-  const int height = conv.in_h + 2 * conv.padding, width = conv.in_w + 2 * conv.padding;
+  const int height = conv.in_h + 2 * conv.padding.height, width = conv.in_w + 2 * conv.padding.width;
   if (conv.kernel_h > height || conv.kernel_w > width) {
     refuse(the_case, "the kernel is larger than the padded image");
   }
-  conv.out_h = (height - conv.kernel_h) / conv.stride + 1;
-  conv.out_w = (width - conv.kernel_w) / conv.stride + 1;
+  conv.out_h = (height - conv.kernel_h) / conv.stride.height + 1;
+  conv.out_w = (width - conv.kernel_w) / conv.stride.width + 1;
 
   constexpr double kMost = 2e9;
   const double pixels = 1.0 * std::max(conv.batch, 1) * height * width;
   const double filter_size = 1.0 * conv.kernel_h * conv.kernel_w * conv.in_channels;
-  if (pixels > kMost || filter_size > kMost || conv.stride > 1024) {
+  if (pixels > kMost || filter_size > kMost || conv.stride.height > 1024) {
     refuse(the_case, "it is too large for the kernels' indices");
   }
 }
 
 // Along one axis, summed over the windows.
-double taps_inside(const Window& window, int in, int out, int kernel) {
+double taps_inside(const WindowAxis& axis) {
+  const int in = axis.in, out = axis.out, kernel = axis.kernel;
   double taps = 0;
   for (int i = 0; i < out; ++i) {
-    const int start = i * window.stride - window.padding;
+    const int start = i * axis.stride - axis.padding;
     taps += std::max(0, std::min(start + kernel, in) - std::max(start, 0));
   }
   return taps;
 }
 
 // Along one axis, the shares of the input's pixels and of the filter's taps that meet in some window.
-std::pair<double, double> shares_used(const Window& window, int in, int out, int kernel) {
+std::pair<double, double> shares_used(const WindowAxis& axis) {
+  const int in = axis.in, out = axis.out, kernel = axis.kernel;
   std::vector<bool> pixels(in), taps(kernel);
   for (int i = 0; i < out; ++i) {
-    const int64_t start = int64_t{i} * window.stride - window.padding;
+    const int64_t start = int64_t{i} * axis.stride - axis.padding;
     for (int64_t at = std::max<int64_t>(start, 0); at < std::min<int64_t>(start + kernel, in); ++at) {
       pixels[at] = taps[at - start] = true;
     }
@@ -127,8 +129,7 @@ int64_t Case::terms() const {
 double Case::operations() const {
   if (op == Op::cross_entropy) return 0;
   if (is_product()) return 2.0 * static_cast<double>(sizes()[2]) * static_cast<double>(product.k);
-  const double taps = taps_inside(conv, conv.in_h, conv.out_h, conv.kernel_h) *
-                      taps_inside(conv, conv.in_w, conv.out_w, conv.kernel_w);
+  const double taps = taps_inside(conv.vertical()) * taps_inside(conv.horizontal());
   return 2 * taps * conv.batch * conv.out_channels * conv.in_channels / conv.groups;
 }
 
@@ -136,8 +137,8 @@ double Case::bytes() const {
   auto first = static_cast<double>(sizes()[0]), second = static_cast<double>(sizes()[1]);
   if (!is_product() && op != Op::cross_entropy) {
     // A stride can pass over pixels, and a small image can leave taps on the padding for good.
-    const auto [pixels_down, taps_down] = shares_used(conv, conv.in_h, conv.out_h, conv.kernel_h);
-    const auto [pixels_across, taps_across] = shares_used(conv, conv.in_w, conv.out_w, conv.kernel_w);
+    const auto [pixels_down, taps_down] = shares_used(conv.vertical());
+    const auto [pixels_across, taps_across] = shares_used(conv.horizontal());
     if (op != Op::conv_backward_data) first *= pixels_down * pixels_across;
     if (op != Op::conv_backward_weight) second *= taps_down * taps_across;
   }

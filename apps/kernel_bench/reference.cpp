@@ -65,8 +65,8 @@ Sum conv_element(const Case& the_case, const Inputs& inputs, int64_t index) {
   };
   // The pixel of x that a tap meets in a window, or -1 in the padding. Both count within one image.
   const auto pixel_of = [&](int64_t window, int64_t tap) -> int64_t {
-    const int64_t row = window / conv.out_w * conv.stride - conv.padding + tap / conv.kernel_w;
-    const int64_t column = window % conv.out_w * conv.stride - conv.padding + tap % conv.kernel_w;
+    const int64_t row = window / conv.out_w * conv.stride.height - conv.padding.height + tap / conv.kernel_w;
+    const int64_t column = window % conv.out_w * conv.stride.width - conv.padding.width + tap % conv.kernel_w;
     return row < 0 || row >= conv.in_h || column < 0 || column >= conv.in_w ? -1 : row * conv.in_w + column;
   };
   const int64_t pixels = int64_t{conv.in_h} * conv.in_w, windows = int64_t{conv.out_h} * conv.out_w;
@@ -91,8 +91,10 @@ Sum conv_element(const Case& the_case, const Inputs& inputs, int64_t index) {
     const int64_t pixel = index / conv.in_channels % pixels, image = index / conv.in_channels / pixels;
     for (int64_t tap = 0; tap < taps; ++tap) {
       // The nearest window, which counts only if the tap lands on this very pixel.
-      const int64_t row = (pixel / conv.in_w + conv.padding - tap / conv.kernel_w) / conv.stride;
-      const int64_t column = (pixel % conv.in_w + conv.padding - tap % conv.kernel_w) / conv.stride;
+      const int64_t row =
+          (pixel / conv.in_w + conv.padding.height - tap / conv.kernel_w) / conv.stride.height;
+      const int64_t column =
+          (pixel % conv.in_w + conv.padding.width - tap % conv.kernel_w) / conv.stride.width;
       if (row < 0 || row >= conv.out_h || column < 0 || column >= conv.out_w) continue;
       const int64_t window = row * conv.out_w + column;
       if (pixel_of(window, tap) != pixel) continue;

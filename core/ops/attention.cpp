@@ -2,6 +2,7 @@
 #include <ringlet/core/ops/common.hpp>
 
 #include <algorithm>
+#include <cmath>
 #include <limits>
 
 namespace ringlet {
@@ -37,22 +38,33 @@ Tensor causal_attention(const Tensor& qkv, const Sequences& sequences, int heads
   DrawnMask drawn = draw_mask("causal_attention", sequences.tokens, sequences.tokens, dropout_probability);
   if (drawn.keys.defined() && sequences.tokens > 0)
     drawn.mask.rows_per_key = sequences.tokens / drawn.keys.count();
+  const auto part = [width = heads * head_size]<class Float>(Float* data, int index) {
+    return TokenRows<Float>{data == nullptr ? data : data + index * width, 3 * width};
+  };
   const auto arguments = [=, out = y.detach()] {
+    const float* const from = qkv.data();
     return Attention{.tokens = sequences.tokens,
                      .sequences = static_cast<int>(sequences.starts.count() - 1),
                      .longest = sequences.longest,
                      .heads = heads,
+                     .key_heads = heads,
                      .head_size = static_cast<int>(head_size),
                      .starts = sequences.starts.data<int32_t>(),
-                     .qkv = qkv.data(),
+                     .q = part(from, 0),
+                     .k = part(from, 1),
+                     .v = part(from, 2),
+                     .causal = true,
+                     .scale = static_cast<float>(1 / std::sqrt(head_size)),
                      .out = out.data(),
                      .log_sum_exp = log_sum_exp.data(),
                      .dropout = drawn.mask};
   };
   backend().attention(arguments());
   record("causal_attention", y, {qkv}, [=](const Tensor& dy) {
-    add_gradient(
-        qkv, [&](const Tensor& dqkv) { backend().attention_backward(arguments(), dy.data(), dqkv.data()); });
+    add_gradient(qkv, [&](const Tensor& dqkv) {
+      float* const to = dqkv.data();
+      backend().attention_backward(arguments(), dy.data(), {part(to, 0), part(to, 1), part(to, 2)});
+    });
   });
   return y;
 }

@@ -30,36 +30,37 @@ void check_indices(const char* op, const char* noun, const Tensor& indices, int6
   }
 }
 
-Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
-                   int padding) {
-  if (x.shape().rank() != 4) {
-    fail("{}: input {} is not [batch, channels, height, width]", op, x.shape().str());
+Window window_over(const char* op, const Shape& x, Pair kernel, Pair stride, Pair padding, Pair dilation) {
+  if (x.rank() != 4) fail("{}: input {} is not [batch, channels, height, width]", op, x.str());
+  if (std::min({kernel.height, kernel.width, stride.height, stride.width, dilation.height, dilation.width}) <
+          1 ||
+      std::min(padding.height, padding.width) < 0) {
+    fail("{}: a {} window with stride {}, padding {} and dilation {} is impossible", op, str(kernel),
+         str(stride), str(padding), str(dilation));
   }
-  if (std::min<int64_t>({kernel_h, kernel_w, stride}) < 1 || padding < 0) {
-    fail("{}: a {}×{} window with stride {} and padding {} is impossible", op, kernel_h, kernel_w, stride,
-         padding);
-  }
-  const int64_t padded_h = x.size(2) + 2 * int64_t{padding};
-  const int64_t padded_w = x.size(3) + 2 * int64_t{padding};
-  if (padded_h < kernel_h || padded_w < kernel_w || x.size(1) * x.size(2) * x.size(3) == 0) {
-    fail("{}: input {} with padding {} is smaller than the {}×{} window", op, x.shape().str(), padding,
-         kernel_h, kernel_w);
+  const int64_t padded_h = x[2] + 2 * int64_t{padding.height}, padded_w = x[3] + 2 * int64_t{padding.width};
+  const int64_t reach_h = int64_t{kernel.height - 1} * dilation.height + 1;
+  const int64_t reach_w = int64_t{kernel.width - 1} * dilation.width + 1;
+  if (padded_h < reach_h || padded_w < reach_w || x[1] * x[2] * x[3] == 0) {
+    fail("{}: input {} with padding {} is smaller than the {}×{} window", op, x.str(), str(padding), reach_h,
+         reach_w);
   }
   // Kernels number the pixels of a batch with ints.
   constexpr double kMostPixels = std::numeric_limits<int>::max();
-  if (static_cast<double>(x.size(0)) * static_cast<double>(padded_h) * static_cast<double>(padded_w) >
+  if (static_cast<double>(x[0]) * static_cast<double>(padded_h) * static_cast<double>(padded_w) >
       kMostPixels) {
-    fail("{}: input {} has more than {} pixels", op, x.shape().str(), kMostPixels);
+    fail("{}: input {} has more than {} pixels", op, x.str(), kMostPixels);
   }
-  return {.batch = static_cast<int>(x.size(0)),
-          .in_h = static_cast<int>(x.size(2)),
-          .in_w = static_cast<int>(x.size(3)),
-          .out_h = static_cast<int>((padded_h - kernel_h) / stride + 1),
-          .out_w = static_cast<int>((padded_w - kernel_w) / stride + 1),
-          .kernel_h = static_cast<int>(kernel_h),
-          .kernel_w = static_cast<int>(kernel_w),
+  return {.batch = static_cast<int>(x[0]),
+          .in_h = static_cast<int>(x[2]),
+          .in_w = static_cast<int>(x[3]),
+          .out_h = static_cast<int>((padded_h - reach_h) / stride.height + 1),
+          .out_w = static_cast<int>((padded_w - reach_w) / stride.width + 1),
+          .kernel_h = kernel.height,
+          .kernel_w = kernel.width,
           .stride = stride,
-          .padding = padding};
+          .padding = padding,
+          .dilation = {kernel.height > 1 ? dilation.height : 1, kernel.width > 1 ? dilation.width : 1}};
 }
 
 Tensor reuse_or_allocate(const Tensor& gradient) {

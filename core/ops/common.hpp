@@ -23,9 +23,12 @@ void check_fits(const char* op, const char* name, const Tensor& part, const Shap
 // it passes over indices that a kernel computed; the kernels answer a stray one with NaN.
 void check_indices(const char* op, const char* noun, const Tensor& indices, int64_t limit);
 
-// The geometry of a window over `x`, checked.
-Window window_over(const char* op, const Tensor& x, int64_t kernel_h, int64_t kernel_w, int stride,
-                   int padding);
+// As in "3×5".
+inline std::string str(Pair pair) { return fmt::format("{}×{}", pair.height, pair.width); }
+inline Pair last_two(const Tensor& x) { return {static_cast<int>(x.size(-2)), static_cast<int>(x.size(-1))}; }
+
+// The geometry of a window over images of shape `x`, checked.
+Window window_over(const char* op, const Shape& x, Pair kernel, Pair stride, Pair padding, Pair dilation = 1);
 
 // Somewhere to write a tensor like the closure's `gradient`: the gradient itself, if nothing else can see it.
 Tensor reuse_or_allocate(const Tensor& gradient);

@@ -1,4 +1,4 @@
-// Convolution, with the bias and ReLU fused in.
+// Convolution, with the bias and ReLU fused in, and its transpose.
 #include <ringlet/core/ops/common.hpp>
 
 namespace ringlet {
@@ -8,14 +8,14 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
   const bool relu = activation == Activation::relu;
   if (!relu && activation != Activation::none) return activate(conv2d(x, weight, bias, options), activation);
 
-  const auto [stride, padding, groups] = options;
+  const auto [stride, padding, groups, dilation] = options;
   if (x.shape().rank() != 4 || weight.shape().rank() != 4 || weight.count() == 0 || groups < 1 ||
       x.size(1) != weight.size(1) * groups || weight.size(0) % groups != 0) {
     fail("conv2d: input {} does not fit weight {} with groups = {}", x.shape().str(), weight.shape().str(),
          groups);
   }
   check_fits("conv2d", "bias", bias, {weight.size(0)}, weight);
-  const ConvShape shape{window_over("conv2d", x, weight.size(2), weight.size(3), stride, padding),
+  const ConvShape shape{window_over("conv2d", x.shape(), last_two(weight), stride, padding, dilation),
                         static_cast<int>(x.size(1)), static_cast<int>(weight.size(0)), groups};
 
   const char* op = groups > 1 ? "conv2d (grouped)" : "conv2d";
@@ -31,6 +31,50 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
     });
     add_gradient(x, [&](const Tensor& dx) {
       backend().conv_backward_data(shape, dz.data(), weight.data(), dx.data());
+    });
+  });
+  return y;
+}
+
+// The convolution that leads from y to x, with its forward pass and its data gradient exchanged.
+Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvOptions& options,
+                        Pair output_padding) {
+  const char* op = "conv_transpose2d";
+  const auto [stride, padding, groups, dilation] = options;
+  if (x.shape().rank() != 4 || weight.shape().rank() != 4 || weight.count() == 0 || row_size(x) == 0 ||
+      groups < 1 || x.size(1) != weight.size(0) || x.size(1) % groups != 0) {
+    fail("{}: input {} does not fit weight {} with groups = {}", op, x.shape().str(), weight.shape().str(),
+         groups);
+  }
+  const auto side = [&](int dim, int Pair::* axis) {
+    const int extra = output_padding.*axis;
+    const int64_t size = (x.size(dim) - 1) * options.stride.*axis - 2 * int64_t{options.padding.*axis} +
+                         (weight.size(dim) - 1) * options.dilation.*axis + 1 + extra;
+    if (extra < 0 || extra >= std::max(options.stride.*axis, options.dilation.*axis)) {
+      fail("{}: output padding {} must be at least 0, and below the stride or the dilation", op,
+           str(output_padding));
+    }
+    if (size < 1)
+      fail("{}: padding {} leaves nothing of input {}", op, str(options.padding), x.shape().str());
+    return size;
+  };
+  const Shape sizes{x.size(0), weight.size(1) * groups, side(2, &Pair::height), side(3, &Pair::width)};
+  ConvShape shape{window_over(op, sizes, last_two(weight), stride, padding, dilation),
+                  static_cast<int>(sizes[1]), static_cast<int>(x.size(1)), groups};
+  // Output padding of a stride or more makes room for windows that x does not have.
+  shape.out_h = last_two(x).height;
+  shape.out_w = last_two(x).width;
+
+  const Span span(op);
+  Tensor y = Tensor::empty(sizes);
+  span.count(row_size(x) * row_size(weight));
+  backend().conv_backward_data(shape, x.data(), weight.data(), y.data());
+  record(op, y, {x, weight}, [=](const Tensor& dy) {
+    add_gradient(weight, [&](const Tensor& dweight) {
+      backend().conv_backward_weight(shape, dy.data(), x.data(), dweight.data());
+    });
+    add_gradient(x, [&](const Tensor& dx) {
+      backend().conv(shape, dy.data(), weight.data(), nullptr, Activation::none, dx.data());
     });
   });
   return y;

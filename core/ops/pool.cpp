@@ -6,8 +6,10 @@ namespace {
 
 PoolShape pool_shape(const char* op, const Tensor& x, const PoolOptions& options) {
   const auto [kernel, stride, padding] = options;
-  const Window window = window_over(op, x, kernel, kernel, stride == 0 ? kernel : stride, padding);
-  if (padding > kernel / 2) fail("{}: padding {} is more than half of the window of {}", op, padding, kernel);
+  const Window window = window_over(op, x.shape(), kernel, stride == 0 ? kernel : stride, padding);
+  if (padding.height > kernel.height / 2 || padding.width > kernel.width / 2) {
+    fail("{}: padding {} is more than half of the {} window", op, str(padding), str(kernel));
+  }
   return {window, static_cast<int>(x.size(1))};
 }
 
@@ -26,9 +28,9 @@ Tensor average(const char* op, const Tensor& x, const PoolShape& shape) {
 }  // namespace
 
 Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
-  constexpr int kLargest = 15;  // a winner's place in its window is kept in a byte
-  if (options.kernel > kLargest) {
-    fail("max_pool2d: the window is at most {}, not {}", kLargest, options.kernel);
+  constexpr int kMostCells = 256;  // a winner's place in its window is kept in a byte
+  if (int64_t{options.kernel.height} * options.kernel.width > kMostCells) {
+    fail("max_pool2d: the window has at most {} cells, not {}", kMostCells, str(options.kernel));
   }
   const PoolShape shape = pool_shape("max_pool2d", x, options);
 
@@ -50,7 +52,7 @@ Tensor average_pool2d(const Tensor& x, const PoolOptions& options) {
 
 Tensor global_average_pool(const Tensor& x) {
   const char* op = "global_average_pool";
-  const Window whole = window_over(op, x, x.size(-2), x.size(-1), 1, 0);
+  const Window whole = window_over(op, x.shape(), last_two(x), 1, 0);
   if (whole.in_h == 1 && whole.in_w == 1) return flatten(x);
   return flatten(average(op, x, {whole, static_cast<int>(x.size(1))}));
 }

@@ -1,8 +1,7 @@
-// Causal attention, one strip of queries at a time.
+// Attention, one block of queries at a time, on the register tile of the matrix product.
 //
-// A strip holds one query in each lane, so its scores are one vector for each key up to its last query.
-// Softmax then needs no sums across lanes, keys and values are read where they lie, and the square of scores
-// never exists: backward computes each strip again from the saved log-sum-exp.
+// A block's scores have a row for each key and a lane for each query, so softmax needs no sums across lanes.
+// The square of scores never exists: backward computes each block again from the saved log-sum-exp.
 #define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/attention.cpp"
 #include <hwy/foreach_target.h>
 
@@ -11,241 +10,311 @@
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/kernels/lanes-inl.hpp>
+#include <ringlet/cpu/products/pack.hpp>
+#include <ringlet/cpu/products/tile.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
 
-template <class Float>
-struct Rows {
-  Float* data;
-  int64_t pitch;
+constexpr int kBlockQueries = 64;
+constexpr int64_t kScorePitch = staggered(kBlockQueries);
 
-  Float* row(int64_t index) const { return data + index * pitch; }
+// One thread's working memory.
+struct Workspace {
+  Panels per_key;    // a head's values, or in backward its keys
+  float* per_query;  // the panels of a block's queries, or of their gradients
+  float* weights;    // [longest, kScorePitch]
+  float* gradients;  // likewise
 };
 
-// The left factor of a product. It is read a float at a time, so its transpose is as good.
-struct Scalars {
-  const float* data;
-  int64_t row_step, column_step;
-};
+// One head of one sequence.
+struct Head {
+  const Attention& args;
+  int index;
+  int64_t first_token;
+  int length;
 
-Scalars as_is(Rows<const float> matrix) { return {matrix.data, matrix.pitch, 1}; }
-Scalars transposed(Rows<const float> matrix) { return {matrix.data, 1, matrix.pitch}; }
+  int group_size() const { return args.heads / args.key_heads; }
 
-// c[m, n] = a[m, k] · b[k, n], or c += that. Eight rows of sums hide the latency of a multiply-add.
-HWY_NOINLINE void multiply(int m, int n, int k, Scalars a, Rows<const float> b, Rows<float> c,
-                           bool add = false) {
-  constexpr int kTile = 8;
-  for (int top = 0; top < m; top += kTile) {
-    const float* a_rows[kTile];  // a ragged tile repeats its last row
-    for (int r = 0; r < kTile; ++r) a_rows[r] = a.data + std::min(top + r, m - 1) * a.row_step;
-    for_each_vector(0, n, [&](int64_t column, auto lanes) {
-      Vec sums[kTile];
-      HWY_UNROLL(8)
-      for (Vec& sum : sums) sum = zeros();
-      for (int i = 0; i < k; ++i) {
-        const Vec right = lanes.load(b.row(i) + column);
-        HWY_UNROLL(8)
-        for (int r = 0; r < kTile; ++r) {
-          sums[r] = hn::MulAdd(splat(a_rows[r][i * a.column_step]), right, sums[r]);
-        }
-      }
-      HWY_UNROLL(8)
-      for (int r = 0; r < kTile; ++r) {
-        if (top + r >= m) continue;
-        float* out = c.row(top + r) + column;
-        lanes.store(add ? sums[r] + lanes.load(out) : sums[r], out);
-      }
-    });
+  // Its part of an array with the heads of q.
+  template <class Float>
+  TokenRows<Float> per_query(TokenRows<Float> all, int first_query) const {
+    return {all.data + (first_token + first_query) * all.pitch + index * args.head_size, all.pitch};
   }
-}
+  // Its part of an array with the heads of k and v.
+  template <class Float>
+  TokenRows<Float> per_key(TokenRows<Float> all) const {
+    return {all.data + first_token * all.pitch + index / group_size() * args.head_size, all.pitch};
+  }
+};
 
-// Up to kLanes neighbouring queries of one head of one sequence.
-class Strip {
+// Up to kBlockQueries neighbouring queries of one head. When attention is causal, each tile of its products
+// leaves out what is masked for all of the tile's rows.
+class Block {
  public:
   const int queries;
   const int keys;  // that its last query sees
-  const int size;  // of a head
-  const float score_scale;
-  const bool is_last;  // of its sequence, so that it sees every key
 
-  Strip(const Attention& args, int sequence, int head, int first_query, int length)
-      : queries(std::min(kLanes, length - first_query)),
-        keys(first_query + queries),
-        size(args.head_size),
-        score_scale(1 / std::sqrt(static_cast<float>(size))),
-        is_last(keys == length),
-        args_(args),
+  Block(const Head& head, int first_query, const TileKernel& kernel, const Workspace& space)
+      : queries(std::min(kBlockQueries, head.length - first_query)),
+        keys(head.args.causal ? first_query + queries : head.length),
+        args_(head.args),
         head_(head),
         first_query_(first_query),
-        first_token_(args.starts[sequence]) {
-    if (args.dropout.keys == nullptr) return;
-    for (int query = 0; query < queries; ++query) {
-      random_keys_[query] = args.dropout.key_of(first_token_ + first_query + query);
-    }
+        kernel_(kernel),
+        space_(space) {}
+
+  // products[key, query] = that row of `per_key` · that row of `per_query`
+  void dot_products(TokenRows<const float> per_key, TokenRows<const float> per_query, float* products) const {
+    const auto [a, a_pitch] = head_.per_key(per_key);
+    const auto [b, b_pitch] = head_.per_query(per_query, first_query_);
+    const int64_t width = kernel_.width;
+    const Panels panels{space_.per_query, kernel_.width, args_.head_size * width};
+    pack_panels_transposed(b, b_pitch, args_.head_size, queries, panels);
+    const int64_t unit = width >= kBlockQueries ? kLanes : width;  // a tile may not straddle two panels
+    for_each_strip(keys, {a, a_pitch}, {products, kScorePitch}, [&](int64_t key, Strip& strip) {
+      const int64_t skipped = queries_before(key) / unit * unit;
+      strip.b = panels.data + skipped / width * panels.stride + skipped % width;
+      strip.b_stride = panels.stride;
+      strip.c += skipped;
+      strip.columns = round_up(queries, kLanes) - skipped;
+      strip.run = args_.head_size;
+      strip.pace = {1, width};
+    });
   }
 
-  // Its parts of a buffer shaped like `qkv`.
-  template <class Float>
-  Rows<Float> query_rows(Float* qkv) const {
-    return rows(qkv, first_query_, 0, 3);
-  }
-  template <class Float>
-  Rows<Float> key_rows(Float* qkv) const {
-    return rows(qkv, 0, 1, 3);
-  }
-  template <class Float>
-  Rows<Float> value_rows(Float* qkv) const {
-    return rows(qkv, 0, 2, 3);
-  }
-  // Its part of a buffer shaped like `out`.
-  template <class Float>
-  Rows<Float> out_rows(Float* out) const {
-    return rows(out, first_query_, 0, 1);
-  }
-
-  float& log_sum_exp(int query) const {
-    return args_.log_sum_exp[(first_token_ + first_query_ + query) * args_.heads + head_];
-  }
-
-  // products[key] = that row of `per_key` · each row of `per_query`, by way of `columns`.
-  void dot_products(Rows<const float> per_key, Rows<const float> per_query, float* columns,
-                    float* products) const {
-    if (queries < kLanes) std::fill_n(columns, size * kLanes, 0.0F);
-    transpose_in_squares(per_query.data, per_query.pitch, queries, size, columns, kLanes);
-    multiply(keys, kLanes, size, as_is(per_key), {columns, kLanes}, {products, kLanes});
-  }
-
-  // Each row of `per_query` = the sum of the rows of `per_key`, by that query's `weights`.
-  void mix_keys(const float* weights, Rows<const float> per_key, float* columns,
-                Rows<float> per_query) const {
-    multiply(size, kLanes, keys, transposed(per_key), {weights, kLanes}, {columns, kLanes});
-    transpose_in_squares(columns, kLanes, size, queries, per_query.data, per_query.pitch);
+  // Each row of `per_query` = the sum of the workspace's rows `per_key`, by that query's `weights`.
+  void mix_keys(const float* weights, TokenRows<float> per_query) const {
+    for_each_strip(queries, {weights, 1}, head_.per_query(per_query, first_query_),
+                   [&](int64_t query, Strip& strip) {
+                     strip.b = space_.per_key.data;
+                     strip.b_stride = space_.per_key.stride;
+                     strip.columns = args_.head_size;
+                     strip.run = keys_seen(static_cast<int>(query) + strip.rows);
+                     strip.pace = {kScorePitch, kernel_.width};
+                   });
   }
 
   // Each row of `per_key` gains the sum of the rows of `per_query`, by that key's `weights`.
-  void mix_queries(const float* weights, Rows<const float> per_query, Rows<float> per_key) const {
-    multiply(keys, size, queries, as_is({weights, kLanes}), per_query, per_key, /*add=*/!is_last);
+  void mix_queries(const float* weights, TokenRows<const float> per_query, TokenRows<float> per_key) const {
+    const auto [b, b_pitch] = head_.per_query(per_query, first_query_);
+    const Panels panels{space_.per_query, kernel_.width, int64_t{queries} * kernel_.width};
+    pack_panels(b, b_pitch, queries, args_.head_size, panels);
+    // The block that comes first for a key head sees every key.
+    const bool comes_first = first_query_ + queries == head_.length && head_.index % head_.group_size() == 0;
+    for_each_strip(keys, {weights, kScorePitch}, head_.per_key(per_key), [&](int64_t key, Strip& strip) {
+      const int64_t skipped = queries_before(key);
+      strip.a += skipped;
+      strip.b = panels.data + skipped * panels.width;
+      strip.b_stride = panels.stride;
+      strip.columns = args_.head_size;
+      strip.run = queries - skipped;
+      strip.pace = {1, panels.width};
+      strip.addend = comes_first ? nullptr : strip.c;
+    });
   }
 
-  // The scaled scores of a key, with -infinity for the queries that come before it.
-  HWY_INLINE Vec score(const float* products, int key) const {
-    const Vec scaled = load(products + key * kLanes) * splat(score_scale);
-    if (key <= first_query_) return scaled;
-    return hn::IfThenElse(hn::FirstN(kFloats, key - first_query_), hn::Neg(hn::Inf(kFloats)), scaled);
-  }
-
-  HWY_INLINE Vec dropout(int key) const {
-    if (args_.dropout.keys == nullptr) return splat(1);
-    const uint32_t spread = static_cast<uint32_t>(key * args_.heads + head_ + 1) * kGoldenRatio;
-    return dropout_factors(args_.dropout, hn::LoadU(kWords, random_keys_), hn::Set(kWords, spread));
-  }
+  // How many keys the block's first `count` queries see.
+  int keys_seen(int count) const { return args_.causal ? std::min(first_query_ + count, keys) : keys; }
 
  private:
-  template <class Float>
-  Rows<Float> rows(Float* buffer, int position, int part, int parts) const {
-    const int64_t width = int64_t{args_.heads} * size;
-    return {buffer + ((first_token_ + position) * parts + part) * width + head_ * size, parts * width};
+  friend class Column;
+
+  // How many of the block's queries do not see `key`.
+  int64_t queries_before(int64_t key) const {
+    return args_.causal ? std::max<int64_t>(key - first_query_, 0) : 0;
+  }
+
+  // Multiplies `rows` rows of a into c. complete(first row, strip) fills in the rest of each strip.
+  template <class Complete>
+  void for_each_strip(int64_t rows, TokenRows<const float> a, TokenRows<float> c,
+                      const Complete& complete) const {
+    int64_t a_rows[kTileRows];
+    int64_t c_rows[kTileRows];
+    for (int i = 0; i < kTileRows; ++i) {
+      a_rows[i] = i * a.pitch;
+      c_rows[i] = i * c.pitch;
+    }
+    Strip strip{.a_rows = a_rows, .c_rows = c_rows};
+    for (int64_t row = 0; row < rows; row += strip.rows) {
+      strip.rows = next_tile_rows(rows - row);
+      strip.a = a.data + row * a.pitch;
+      strip.c = c.data + row * c.pitch;
+      complete(row, strip);
+      kernel_.multiply(strip);
+    }
   }
 
   const Attention& args_;
-  int head_, first_query_;
-  int64_t first_token_;
+  const Head& head_;
+  int first_query_;
+  const TileKernel& kernel_;
+  const Workspace& space_;
+};
+
+// The queries of a block that share a vector, and their scores.
+class Column {
+ public:
+  const int queries;
+  const int keys;  // that its last query sees
+
+  Column(const Block& block, int first)
+      : queries(std::min(kLanes, block.queries - first)),
+        keys(block.keys_seen(first + kLanes)),
+        first_(first),
+        block_keys_(block.keys),
+        last_unmasked_(block.args_.causal ? block.first_query_ + first : keys),
+        heads_(block.args_.heads),
+        head_(block.head_.index),
+        scale_(block.args_.scale),
+        mask_(block.args_.dropout) {
+    const int64_t token = block.head_.first_token + block.first_query_ + first;
+    log_sum_exp_ = block.args_.log_sum_exp + token * heads_ + head_;
+    if (mask_.keys == nullptr) return;
+    for (int query = 0; query < queries; ++query) random_keys_[query] = mask_.key_of(token + query);
+  }
+
+  float* at(float* scores, int key) const { return scores + key * kScorePitch + first_; }
+  float& log_sum_exp(int query) const { return log_sum_exp_[int64_t{query} * heads_]; }
+
+  // The scaled scores of a key, with -infinity for the queries that do not see it.
+  HWY_INLINE Vec score(float* products, int key) const {
+    const Vec scaled = load(at(products, key)) * splat(scale_);
+    if (key <= last_unmasked_) return scaled;
+    return hn::IfThenElse(hn::FirstN(kFloats, key - last_unmasked_), hn::Neg(hn::Inf(kFloats)), scaled);
+  }
+
+  HWY_INLINE Vec dropout(int key) const {
+    if (mask_.keys == nullptr) return splat(1);
+    const uint32_t spread = static_cast<uint32_t>(key * heads_ + head_ + 1) * kGoldenRatio;
+    return dropout_factors(mask_, hn::LoadU(kWords, random_keys_), hn::Set(kWords, spread));
+  }
+
+  // A tile may take in a few keys that only the next column sees.
+  HWY_INLINE void clear_unseen(float* scores) const {
+    for (int key = keys; key < std::min(keys + kTileRows, block_keys_); ++key)
+      store(zeros(), at(scores, key));
+  }
+
+ private:
+  int first_, block_keys_, last_unmasked_, heads_, head_;
+  float scale_;
+  DropoutMask mask_;
+  float* log_sum_exp_;
   uint32_t random_keys_[kLanes] = {};
 };
 
-// One thread's working memory. Each entry is a vector, with a lane for each query.
-struct Workspace {
-  float* columns;    // [head_size]
-  float* weights;    // [longest]
-  float* gradients;  // [longest]
-};
-
-// Calls body(strip, workspace) for every strip. A head's strips stay on one thread, and come last to first.
+// Calls body(block, workspace) for every block, with its head's part of `per_key` packed. Each run of
+// `heads_together` heads stays on one thread, in order, and a head's blocks come last to first.
 template <class Body>
-void for_each_strip(const Context& context, const Attention& args, const Body& body) {
-  if (args.tokens == 0) return;
-  const int64_t tasks = int64_t{args.heads} * args.sequences;
-  const int parts =
-      threads_for(context, tasks, args.tokens / args.sequences * args.longest * args.head_size / 4);
-  const int64_t floats = int64_t{args.head_size + 2 * args.longest} * kLanes;
+void for_each_block(const Context& context, const Attention& args, TokenRows<const float> per_key,
+                    int heads_together, const Body& body) {
+  const TileKernel kernel = tile_kernel();
+  const int64_t tasks = int64_t{args.heads / heads_together} * args.sequences;
+  const int parts = threads_for(
+      context, tasks, args.tokens / args.sequences * args.longest * heads_together * args.head_size / 4);
+  const int64_t panel_floats = staggered(int64_t{args.longest} * kernel.width);
+  const int64_t key_floats = divide_up(args.head_size, kernel.width) * panel_floats;
+  const int64_t query_floats = kBlockQueries * round_up(args.head_size, kernel.width);
+  const int64_t score_floats = args.longest * kScorePitch;
+  const int64_t floats = key_floats + query_floats + 2 * score_floats;
   const Scratch<float> memory(context.memory, parts * floats);
   parallel_parts(parts, [&](int part) {
-    float* columns = memory.data() + part * floats;
-    float* weights = columns + args.head_size * kLanes;
-    const Workspace workspace{columns, weights, weights + args.longest * kLanes};
+    float* const own = memory.data() + part * floats;
+    float* const weights = own + key_floats + query_floats;
+    const Workspace space{
+        {own, kernel.width, panel_floats}, own + key_floats, weights, weights + score_floats};
     // Sequences vary fastest, so that every thread gets its share of the long ones.
     const Range mine = share(tasks, part, parts);
     for (int64_t task = mine.begin; task < mine.end; ++task) {
       const int sequence = static_cast<int>(task % args.sequences);
-      const int head = static_cast<int>(task / args.sequences);
-      const int length = args.starts[sequence + 1] - args.starts[sequence];
-      for (int first = static_cast<int>(round_up(length, kLanes)) - kLanes; first >= 0; first -= kLanes) {
-        body(Strip(args, sequence, head, first, length), workspace);
+      const int start = args.start_of(sequence);
+      const int first_head = static_cast<int>(task / args.sequences) * heads_together;
+      Head head{args, first_head, start, args.start_of(sequence + 1) - start};
+      pack_panels(head.per_key(per_key).data, per_key.pitch, head.length, args.head_size, space.per_key);
+      for (; head.index < first_head + heads_together; ++head.index) {
+        for (int block = static_cast<int>(divide_up(head.length, kBlockQueries)) - 1; block >= 0; --block) {
+          body(Block(head, block * kBlockQueries, kernel, space), space);
+        }
       }
     }
   });
 }
 
+// Turns products into probabilities, after dropout.
+HWY_INLINE void softmax(const Column column, float* weights) {
+  Vec shift = column.score(weights, 0);
+  for (int key = 1; key < column.keys; ++key) shift = hn::Max(shift, column.score(weights, key));
+  Vec sum = zeros();
+  for (int key = 0; key < column.keys; ++key) {
+    const Vec weight = exp(column.score(weights, key) - shift);
+    sum += weight;
+    store(weight, column.at(weights, key));
+  }
+  const Vec inverse_sum = splat(1) / sum;
+  for (int key = 0; key < column.keys; ++key) {
+    store(load(column.at(weights, key)) * inverse_sum * column.dropout(key), column.at(weights, key));
+  }
+  column.clear_unseen(weights);
+
+  float shifts[kLanes];
+  float sums[kLanes];
+  store(shift, shifts);
+  store(sum, sums);
+  for (int query = 0; query < column.queries; ++query) {
+    column.log_sum_exp(query) = shifts[query] + std::log(sums[query]);
+  }
+}
+
+// The same, and turns the probabilities' gradient dp into the products', which is scale · p · (dp - Σ p ·
+// dp).
+HWY_INLINE void softmax_backward(const Column column, float scale, float* weights, float* gradients) {
+  float log_sums[kLanes] = {};
+  for (int query = 0; query < column.queries; ++query) log_sums[query] = column.log_sum_exp(query);
+  const Vec log_sum = load(log_sums);
+  Vec expected = zeros();
+  for (int key = 0; key < column.keys; ++key) {
+    const Vec p = exp(column.score(weights, key) - log_sum);
+    const Vec p_dp = p * column.dropout(key) * load(column.at(gradients, key));
+    expected += p_dp;
+    store(p, column.at(weights, key));
+    store(p_dp, column.at(gradients, key));
+  }
+  for (int key = 0; key < column.keys; ++key) {
+    const Vec p = load(column.at(weights, key));
+    const Vec dscore = hn::NegMulAdd(p, expected, load(column.at(gradients, key)));
+    store(dscore * splat(scale), column.at(gradients, key));
+    store(p * column.dropout(key), column.at(weights, key));
+  }
+  column.clear_unseen(weights);
+  column.clear_unseen(gradients);
+}
+
 void attention(const Context& context, const Attention& args) {
-  for_each_strip(context, args, [&](const Strip& strip, const Workspace& space) {
-    float* weights = space.weights;
-    strip.dot_products(strip.key_rows(args.qkv), strip.query_rows(args.qkv), space.columns, weights);
-
-    Vec shift = strip.score(weights, 0);
-    for (int key = 1; key < strip.keys; ++key) shift = hn::Max(shift, strip.score(weights, key));
-    Vec sum = zeros();
-    for (int key = 0; key < strip.keys; ++key) {
-      const Vec weight = exp(strip.score(weights, key) - shift);
-      sum += weight;
-      store(weight, weights + key * kLanes);
-    }
-    const Vec inverse_sum = splat(1) / sum;
-    for (int key = 0; key < strip.keys; ++key) {
-      store(load(weights + key * kLanes) * inverse_sum * strip.dropout(key), weights + key * kLanes);
-    }
-    strip.mix_keys(weights, strip.value_rows(args.qkv), space.columns, strip.out_rows(args.out));
-
-    float shifts[kLanes];
-    float sums[kLanes];
-    store(shift, shifts);
-    store(sum, sums);
-    for (int query = 0; query < strip.queries; ++query) {
-      strip.log_sum_exp(query) = shifts[query] + std::log(sums[query]);
-    }
+  if (args.tokens == 0 || args.heads == 0 || args.head_size == 0) return;
+  for_each_block(context, args, args.v, 1, [&](const Block& block, const Workspace& space) {
+    block.dot_products(args.k, args.q, space.weights);
+    for (int first = 0; first < block.queries; first += kLanes) softmax({block, first}, space.weights);
+    block.mix_keys(space.weights, {args.out, int64_t{args.heads} * args.head_size});
   });
 }
 
-// With probabilities p and their gradient dp, the scores' gradient is p · (dp - Σ p · dp).
-void attention_backward(const Context& context, const Attention& args, const float* dout, float* dqkv) {
-  for_each_strip(context, args, [&](const Strip& strip, const Workspace& space) {
-    float* weights = space.weights;
-    float* gradients = space.gradients;
-    strip.dot_products(strip.key_rows(args.qkv), strip.query_rows(args.qkv), space.columns, weights);
-    strip.dot_products(strip.value_rows(args.qkv), strip.out_rows(dout), space.columns, gradients);
-
-    float log_sums[kLanes] = {};
-    for (int query = 0; query < strip.queries; ++query) log_sums[query] = strip.log_sum_exp(query);
-    Vec expected = zeros();
-    for (int key = 0; key < strip.keys; ++key) {
-      const Vec p = exp(strip.score(weights, key) - load(log_sums));
-      const Vec p_dp = p * strip.dropout(key) * load(gradients + key * kLanes);
-      expected += p_dp;
-      store(p, weights + key * kLanes);
-      store(p_dp, gradients + key * kLanes);
-    }
-    for (int key = 0; key < strip.keys; ++key) {
-      const Vec p = load(weights + key * kLanes);
-      const Vec dscore = hn::NegMulAdd(p, expected, load(gradients + key * kLanes));
-      store(dscore * splat(strip.score_scale), gradients + key * kLanes);
-      store(p * strip.dropout(key), weights + key * kLanes);
-    }
-
-    strip.mix_keys(gradients, strip.key_rows(args.qkv), space.columns, strip.query_rows(dqkv));
-    strip.mix_queries(gradients, strip.query_rows(args.qkv), strip.key_rows(dqkv));
-    strip.mix_queries(weights, strip.out_rows(dout), strip.value_rows(dqkv));
-  });
+void attention_backward(const Context& context, const Attention& args, const float* dout,
+                        const AttentionGradients& gradients) {
+  if (args.tokens == 0 || args.heads == 0 || args.head_size == 0) return;
+  const TokenRows<const float> upstream{dout, int64_t{args.heads} * args.head_size};
+  for_each_block(context, args, args.k, args.heads / args.key_heads,
+                 [&](const Block& block, const Workspace& space) {
+                   block.dot_products(args.k, args.q, space.weights);
+                   block.dot_products(args.v, upstream, space.gradients);
+                   for (int first = 0; first < block.queries; first += kLanes) {
+                     softmax_backward({block, first}, args.scale, space.weights, space.gradients);
+                   }
+                   block.mix_keys(space.gradients, gradients.q);
+                   block.mix_queries(space.gradients, args.q, gradients.k);
+                   block.mix_queries(space.weights, upstream, gradients.v);
+                 });
 }
 
 }  // namespace

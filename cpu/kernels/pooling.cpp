@@ -49,12 +49,12 @@ template <class Body>
 HWY_FLATTEN void visit_windows(Range lines, const PoolShape shape, const Body body) {
   const int64_t channels = shape.channels;
   for (int64_t line = lines.begin; line < lines.end; ++line) {
-    const int top = static_cast<int>(line % shape.out_h) * shape.stride - shape.padding;
+    const int top = shape.vertical().input_at(static_cast<int>(line % shape.out_h), 0);
     const int row = std::max(top, 0);
     const int height = std::min(top + shape.kernel_h, shape.in_h) - row;
     const int64_t row_start = (line / shape.out_h * shape.in_h + row) * shape.in_w;
     for (int out_column = 0; out_column < shape.out_w; ++out_column) {
-      const int left = out_column * shape.stride - shape.padding;
+      const int left = shape.horizontal().input_at(out_column, 0);
       const int column = std::max(left, 0);
       const int width = std::min(left + shape.kernel_w, shape.in_w) - column;
       const int64_t in = (row_start + column) * channels, out = (line * shape.out_w + out_column) * channels;
@@ -85,15 +85,16 @@ void for_each_window(const Context& context, const PoolShape& shape, const Body&
 }
 
 // Along one axis, the windows that cover input position `at`.
-Range windows_over(const Window& window, int at, int kernel, int outputs) {
-  const int padded = at + window.padding;
-  return {divide_up(std::max(padded - kernel + 1, 0), window.stride),
-          std::min(padded / window.stride + 1, outputs)};
+Range windows_over(const WindowAxis& axis, int at) {
+  const int padded = at + axis.padding;
+  return {divide_up(std::max(padded - axis.kernel + 1, 0), axis.stride),
+          std::min(padded / axis.stride + 1, axis.out)};
 }
 
 // Whether each input position along one axis lies in exactly one window.
-bool tiles(const Window& window, int inputs, int kernel, int outputs) {
-  return window.padding == 0 && kernel * outputs == inputs && (outputs == 1 || kernel == window.stride);
+bool tiles(const WindowAxis& axis) {
+  return axis.padding == 0 && axis.kernel * axis.out == axis.in &&
+         (axis.out == 1 || axis.kernel == axis.stride);
 }
 
 // `lines` counts the rows of all input images, and `across` holds the windows over each column.
@@ -102,16 +103,17 @@ void gather_lines(Range lines, const PoolShape shape, const Range* across, float
   for (int64_t line = lines.begin; line < lines.end; ++line) {
     const int row = static_cast<int>(line % shape.in_h);
     const int64_t first_out_line = line / shape.in_h * shape.out_h;
-    const Range rows = windows_over(shape, row, shape.kernel_h, shape.out_h);
+    const Range rows = windows_over(shape.vertical(), row);
     for (int column = 0; column < shape.in_w; ++column) {
       const Range columns = across[column];
       float* pixel = dx + (line * shape.in_w + column) * shape.channels;
       for_each_vector(0, shape.channels, [&](int64_t channel, auto lanes) {
         Vec sum = zeros();
         for (int64_t out_row = rows.begin; out_row < rows.end; ++out_row) {
-          const int64_t tap_row = row + shape.padding - out_row * shape.stride;
+          const int64_t tap_row = row + shape.padding.height - out_row * shape.stride.height;
           for (int64_t out_column = columns.begin; out_column < columns.end; ++out_column) {
-            const int64_t tap = tap_row * shape.kernel_w + column + shape.padding - out_column * shape.stride;
+            const int64_t tap =
+                tap_row * shape.kernel_w + column + shape.padding.width - out_column * shape.stride.width;
             const int64_t window = (first_out_line + out_row) * shape.out_w + out_column;
             sum += term(window * shape.channels + channel, static_cast<int>(tap), lanes);
           }
@@ -126,15 +128,14 @@ void gather_lines(Range lines, const PoolShape shape, const Range* across, float
 // window's place in the output, and `tap` is the pixel's place in the window.
 template <class Term>
 void sum_over_windows(const Context& context, const PoolShape& shape, float* dx, const Term& term) {
-  if (tiles(shape, shape.in_h, shape.kernel_h, shape.out_h) &&
-      tiles(shape, shape.in_w, shape.kernel_w, shape.out_w)) {
+  if (tiles(shape.vertical()) && tiles(shape.horizontal())) {
     return for_each_window(context, shape, [=](const auto& taps, int64_t i, auto lanes) {
       taps.for_each([&](int64_t place, int tap) { lanes.store(term(i, tap, lanes), dx + place); });
     });
   }
   std::vector<Range> across(shape.in_w);  // worked out once, since division is slow
   for (int column = 0; column < shape.in_w; ++column) {
-    across[column] = windows_over(shape, column, shape.kernel_w, shape.out_w);
+    across[column] = windows_over(shape.horizontal(), column);
   }
   parallel_for(
       context, int64_t{shape.batch} * shape.in_h, int64_t{3} * shape.in_w * shape.channels,

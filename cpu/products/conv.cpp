@@ -32,11 +32,7 @@ void filter(const Context& context, const ConvShape& shape, const Filtering& arg
 }  // namespace
 
 ConvMethod conv_method(const Context& context, const ConvShape& shape) {
-  // Then the images are a matrix of [pixels, channels], and the convolution is a Linear layer.
-  if (shape.kernel_h == 1 && shape.kernel_w == 1 && shape.stride == 1 && shape.padding == 0 &&
-      shape.groups == 1) {
-    return ConvMethod::pointwise;
-  }
+  if (shape.is_pointwise()) return ConvMethod::pointwise;
   if (shape.groups == shape.in_channels && shape.groups == shape.out_channels) return ConvMethod::depthwise;
   return winograd_pays(context, shape) ? ConvMethod::winograd : ConvMethod::dense;
 }

@@ -131,7 +131,7 @@ class Depthwise {
       : sweep_(backward ? Sweep::backward(shape) : Sweep::forward(shape)),
         taps_(int64_t{shape.kernel_h} * shape.kernel_w),
         channels_(shape.groups),
-        parts_(threads_for(context, sweep_.lines(), 2 * channels_ * shape.in_w)) {
+        parts_(threads_for(context, sweep_.lines(), 2 * channels_ * sweep_.line_width())) {
     for (const Region& region : sweep_.regions()) {
       std::vector<Step>& steps = steps_.emplace_back();
       for (const Tap& tap : region.taps) steps.push_back({tap.source * channels_, tap.index * tap_floats()});

@@ -61,7 +61,7 @@ class Patches {
       : source{shape.in_h, shape.in_w, shape.in_channels, 0},
         target{shape.out_h, shape.out_w, shape.out_channels, 0} {
     if (backward) std::swap(source, target);
-    source.padding = backward ? 2 - shape.padding : shape.padding;
+    source.padding = backward ? 2 - shape.padding.height : shape.padding.height;
     down_ = divide_up(target.height, 2);
     across_ = divide_up(target.width, 2);
     count_ = shape.batch * down_ * across_;
@@ -203,7 +203,8 @@ void transform_filters(const Context& context, const ConvShape& shape, const Fil
 
 bool winograd_pays(const Context& context, const ConvShape& shape) {
   const bool three_by_three = shape.kernel_h == 3 && shape.kernel_w == 3;
-  if (!three_by_three || shape.stride != 1 || shape.groups != 1 || shape.padding > 2) return false;
+  if (!three_by_three || shape.stride != 1 || shape.dilation != 1 || shape.groups != 1) return false;
+  if (shape.padding.height != shape.padding.width || shape.padding.height > 2) return false;
   const int64_t channels = int64_t{shape.in_channels} + shape.out_channels;
   const int64_t pairs = int64_t{shape.in_channels} * shape.out_channels;
   if (pairs > kBlockFloats) return false;  // each thread holds a whole transformed gradient

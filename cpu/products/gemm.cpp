@@ -17,9 +17,9 @@ constexpr int64_t kLongRow = 512;
 // One thread's share of a product.
 class Worker {
  public:
-  Worker(const Gemm& args, const GemmPlan& plan, const Box& whole, float* scratch)
+  Worker(const PitchedGemm& args, const GemmPlan& plan, const Box& whole, float* scratch)
       : args_(args), plan_(plan), whole_(whole), packed_a_(scratch), packed_b_(scratch + plan.a_floats) {
-    const int64_t a_row = args.transpose_a ? 1 : plan.pack_a ? plan.a_pitch : args.k;
+    const int64_t a_row = args.transpose_a ? 1 : plan.pack_a ? plan.a_pitch : args.a_pitch;
     for (int i = 0; i < kTileRows; ++i) {
       a_rows_[i] = i * a_row;
       c_rows_[i] = i * args.n;
@@ -54,10 +54,10 @@ class Worker {
   }
 
   const float* a_at(int64_t row, int64_t k) const {
-    return args_.a + (args_.transpose_a ? k * args_.m + row : row * args_.k + k);
+    return args_.a + (args_.transpose_a ? k * args_.a_pitch + row : row * args_.a_pitch + k);
   }
   const float* b_at(int64_t k, int64_t column) const {
-    return args_.b + (args_.transpose_b ? column * args_.k + k : k * args_.n + column);
+    return args_.b + (args_.transpose_b ? column * args_.b_pitch + k : k * args_.b_pitch + column);
   }
 
   int64_t first_packed_column(const Box& block) const {
@@ -69,8 +69,8 @@ class Worker {
   void pack_a(const Box& block) {
     const int64_t depth = size(block.depth);
     if (args_.transpose_a) {
-      pack_strips(a_at(block.rows.begin, block.depth.begin), args_.m, depth, size(block.rows), packed_a_,
-                  plan_.a_pitch);
+      pack_strips(a_at(block.rows.begin, block.depth.begin), args_.a_pitch, depth, size(block.rows),
+                  packed_a_, plan_.a_pitch);
       return;
     }
     for (int64_t row = block.rows.begin; row < block.rows.end; ++row) {
@@ -84,10 +84,10 @@ class Worker {
     if (first == block.columns.end) return;
     const Panels panels{packed_b_, plan_.kernel.width, plan_.panel_floats};
     if (args_.transpose_b) {
-      pack_panels_transposed(b_at(block.depth.begin, first), args_.k, depth, block.columns.end - first,
+      pack_panels_transposed(b_at(block.depth.begin, first), args_.b_pitch, depth, block.columns.end - first,
                              panels);
     } else {
-      pack_panels(b_at(block.depth.begin, first), args_.n, depth, block.columns.end - first, panels);
+      pack_panels(b_at(block.depth.begin, first), args_.b_pitch, depth, block.columns.end - first, panels);
     }
   }
 
@@ -100,7 +100,7 @@ class Worker {
       if (plan_.pack_a) {
         lookahead.add(packed_strip(block, rows.begin), {0, size(rows) * plan_.a_pitch});
       } else if (!args_.transpose_a) {
-        lookahead.add(a_at(rows.begin, block.depth.begin), size(rows), size(block.depth), args_.k);
+        lookahead.add(a_at(rows.begin, block.depth.begin), size(rows), size(block.depth), args_.a_pitch);
       }
     }
     if (comes_from_memory(args_.m * args_.n)) {
@@ -116,10 +116,10 @@ class Worker {
     if (size(next.rows) > 0 &&
         comes_from_memory(args_.k * std::max(args_.n, args_.transpose_a ? args_.m : 0))) {
       const float* b = b_at(next.depth.begin, next.columns.begin);
-      if (args_.transpose_b) add_share(b, size(next.columns), size(next.depth), args_.k);
-      if (!args_.transpose_b) add_share(b, size(next.depth), size(next.columns), args_.n);
+      if (args_.transpose_b) add_share(b, size(next.columns), size(next.depth), args_.b_pitch);
+      if (!args_.transpose_b) add_share(b, size(next.depth), size(next.columns), args_.b_pitch);
       if (args_.transpose_a && next.columns.begin == whole_.columns.begin) {
-        add_share(a_at(next.rows.begin, next.depth.begin), size(next.depth), size(next.rows), args_.m);
+        add_share(a_at(next.rows.begin, next.depth.begin), size(next.depth), size(next.rows), args_.a_pitch);
       }
     }
     lookahead.spread_over(plan_.kernel.rounds(size(block.columns), size(block.depth)));
@@ -137,7 +137,7 @@ class Worker {
     // Earlier blocks of k left their sum in c.
     const float* addend = !first ? args_.c : activates ? nullptr : args_.addend;
     const int64_t depth = size(block.depth), first_packed = first_packed_column(block);
-    const int64_t a_pace = !args_.transpose_a ? 1 : plan_.pack_a ? kTileRows : args_.m;
+    const int64_t a_pace = !args_.transpose_a ? 1 : plan_.pack_a ? kTileRows : args_.a_pitch;
 
     Strip strip{.a_rows = a_rows_, .c_rows = c_rows_, .run = depth, .relu = last && fused_relu};
     for (int64_t row = block.rows.begin; row < block.rows.end; row += strip.rows) {
@@ -158,7 +158,7 @@ class Worker {
         plan_.kernel.multiply(strip);
       };
       multiply_columns({block.columns.begin, first_packed}, b_at(block.depth.begin, block.columns.begin),
-                       plan_.kernel.width, args_.n);
+                       plan_.kernel.width, args_.b_pitch);
       multiply_columns({first_packed, block.columns.end}, packed_b_, plan_.panel_floats, plan_.kernel.width);
       if (last && activates && !fused_relu) activate({row, row + strip.rows}, block.columns);
     }
@@ -172,7 +172,7 @@ class Worker {
     }
   }
 
-  const Gemm& args_;
+  const PitchedGemm& args_;
   const GemmPlan& plan_;
   Box whole_;
   float* packed_a_;
@@ -181,12 +181,13 @@ class Worker {
 };
 
 // Each thread sums over its own values of k. The first writes to c, and the others' sums are added to that.
-void multiply_split_by_depth(const Context& context, const Gemm& args, const GemmPlan& plan, float* scratch) {
+void multiply_split_by_depth(const Context& context, const PitchedGemm& args, const GemmPlan& plan,
+                             float* scratch) {
   const int64_t count = args.m * args.n, stride = round_up(count, kLineFloats);
   const bool activates = args.activation != Activation::none;
   const Scratch<> sums(context.memory, (plan.parts - 1) * stride);
   parallel_parts(plan.parts, [&](int part) {
-    Gemm own = args;
+    PitchedGemm own = args;
     own.activation = Activation::none;
     if (part > 0 || activates) own.addend = nullptr;
     if (part > 0) {
@@ -205,18 +206,16 @@ void multiply_split_by_depth(const Context& context, const Gemm& args, const Gem
   });
 }
 
-}  // namespace
-
-bool uses_dot_products(const Gemm& args) {
-  return args.transpose_b && !args.transpose_a && args.k >= 64 &&
-         (args.m <= GemmPlan::kFewRows || args.n < 16);
+PitchedGemm dense(const Gemm& args) {
+  return {args, args.transpose_a ? args.m : args.k, args.transpose_b ? args.k : args.n};
 }
 
-void gemm(const Context& context, const Gemm& args) {
-  if (args.m == 0 || args.n == 0) return;
-  if (uses_dot_products(args)) return gemm_by_dot_products(context, args);
-  if (gemm_by_skipping_zeros(context, args)) return;
-
+// One product, on as many threads as it deserves.
+void multiply(const Context& context, const PitchedGemm& args) {
+  if (args.a_pitch == dense(args).a_pitch && args.b_pitch == dense(args).b_pitch) {
+    if (uses_dot_products(args)) return gemm_by_dot_products(context, args);
+    if (gemm_by_skipping_zeros(context, args)) return;
+  }
   const GemmPlan plan(context, args);
   const int64_t floats = plan.a_floats + plan.b_floats;
   const Scratch<> scratch(context.memory, plan.parts * floats);
@@ -226,6 +225,53 @@ void gemm(const Context& context, const Gemm& args) {
   parallel_parts(plan.parts, [&](int part) {
     Worker(args, plan, plan.share_of(args, part), scratch.data() + part * floats).run();
   });
+}
+
+PitchedGemm product_number(const BatchedGemm& args, int64_t index) {
+  const Gemm product{.m = args.m,
+                     .n = args.n,
+                     .k = args.k,
+                     .a = args.a.data + index * args.a.batch_stride,
+                     .transpose_a = args.a.transposed,
+                     .b = args.b.data + index * args.b.batch_stride,
+                     .transpose_b = args.b.transposed,
+                     .c = args.c + index * args.m * args.n};
+  return {product, args.a.pitch, args.b.pitch};
+}
+
+}  // namespace
+
+bool uses_dot_products(const Gemm& args) {
+  return args.transpose_b && !args.transpose_a && args.k >= 64 &&
+         (args.m <= GemmPlan::kFewRows || args.n < 16);
+}
+
+void gemm(const Context& context, const Gemm& args) {
+  if (args.m > 0 && args.n > 0) multiply(context, dense(args));
+}
+
+void batched_gemm(const Context& context, const BatchedGemm& args) {
+  if (args.batch == 0 || args.m == 0 || args.n == 0) return;
+  if (args.k == 0) return context.memory.fill(args.c, args.batch * args.m * args.n, 0);
+  // Threads take whole products while there is one for each. They share the rest, if those are large enough.
+  const PitchedGemm first = product_number(args, 0);
+  const bool large = GemmPlan(context, first).parts == context.threads;
+  const int64_t whole = args.batch == 1 ? 0 : args.batch - (large ? args.batch % context.threads : 0);
+  if (whole > 0) {
+    const GemmPlan plan({context.memory, 1}, first);
+    const int parts =
+        threads_for(context, whole, args.m * args.n * (1 + args.k / 8) + (args.m + args.n) * args.k);
+    const int64_t floats = plan.a_floats + plan.b_floats;
+    const Scratch<> scratch(context.memory, parts * floats);
+    parallel_parts(parts, [&](int part) {
+      const Range mine = share(whole, part, parts);
+      for (int64_t index = mine.begin; index < mine.end; ++index) {
+        const PitchedGemm product = product_number(args, index);
+        Worker(product, plan, plan.share_of(product, 0), scratch.data() + part * floats).run();
+      }
+    });
+  }
+  for (int64_t index = whole; index < args.batch; ++index) multiply(context, product_number(args, index));
 }
 
 }  // namespace ringlet::cpu

@@ -19,7 +19,7 @@ GemmPlan::Split choose_split(const Gemm& args, int64_t parts, int64_t width) {
 
 }  // namespace
 
-GemmPlan::GemmPlan(const Context& context, const Gemm& args) {
+GemmPlan::GemmPlan(const Context& context, const PitchedGemm& args) {
   const int64_t m = args.m;
   const int64_t n = args.n;
   const int64_t k = args.k;
@@ -32,7 +32,7 @@ GemmPlan::GemmPlan(const Context& context, const Gemm& args) {
   const bool few_rows = m <= kFewRows && !args.transpose_b;
   // A plain a is read well as it lies, unless all the rows of a tile would compete for one set.
   pack_a = args.transpose_a ? m > kShortRow && n >= kShortRow
-                            : k % kCacheWayFloats == 0 && columns >= 256 && !few_rows;
+                            : args.a_pitch % kCacheWayFloats == 0 && columns >= 256 && !few_rows;
   // A plain b is copied if enough rows of a pass over it. Short rows of b gain less, so they need more.
   pack_b = args.transpose_b || pack_a || m > (n > kShortRow ? 2 * kTileRows : kShortRow);
 

@@ -6,6 +6,11 @@
 
 namespace ringlet::cpu {
 
+// A product whose operands' stored rows may lie farther apart than their length.
+struct PitchedGemm : Gemm {
+  int64_t a_pitch, b_pitch;
+};
+
 // A part of the product: these rows and columns of c, summed over these values of k.
 struct Box {
   Range rows, columns, depth;
@@ -17,7 +22,7 @@ struct GemmPlan {
   static constexpr int64_t kFewRows = 36;
   enum class Split { rows, columns, depth };
 
-  GemmPlan(const Context& context, const Gemm& args);
+  GemmPlan(const Context& context, const PitchedGemm& args);
   Box share_of(const Gemm& args, int part) const;
 
   TileKernel kernel = tile_kernel();

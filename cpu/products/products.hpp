@@ -9,6 +9,7 @@
 namespace ringlet::cpu {
 
 void gemm(const Context& context, const Gemm& args);
+void batched_gemm(const Context& context, const BatchedGemm& args);
 // Whether `gemm` takes the product as dot products, and not in packed tiles.
 bool uses_dot_products(const Gemm& args);
 // The same product, by Eigen.

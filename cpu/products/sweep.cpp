@@ -1,24 +1,39 @@
 // Finds a convolution's regions and lists their pixels.
 #include <ringlet/cpu/products/sweep.hpp>
 
+#include <numeric>
+
 #include <ringlet/cpu/products/tile.hpp>
 
 namespace ringlet::cpu {
 namespace {
 
-// Tap t joins input i and output o when i = o · stride - padding + t.
-std::vector<Span> find_spans(const Window& window, int inputs, int outputs, int kernel, bool backward) {
+// From one tap that a target uses to the next: in the filter, and in the source.
+struct TapStep {
+  int tap, source;
+};
+
+// Backward, a target meets only the taps that lie a multiple of the stride apart in the image.
+TapStep tap_step(const WindowAxis& axis, bool backward) {
+  if (!backward) return {1, axis.dilation};
+  const int common = std::gcd(axis.stride, axis.dilation);
+  return {axis.stride / common, -axis.dilation / common};
+}
+
+std::vector<Span> find_spans(const WindowAxis& axis, bool backward) {
   // Backward, only every stride-th input meets the same taps.
-  const int target_step = backward ? window.stride : 1, source_step = backward ? 1 : window.stride;
-  const int targets = backward ? inputs : outputs, sources = backward ? outputs : inputs;
+  const int target_step = backward ? axis.stride : 1, source_step = backward ? 1 : axis.stride;
+  const int targets = backward ? axis.in : axis.out, sources = backward ? axis.out : axis.in;
+  const TapStep step = tap_step(axis, backward);
   std::vector<Span> spans;
-  for (int phase = 0; phase < target_step; ++phase) {
+  for (int phase = 0; phase < std::min(target_step, targets); ++phase) {
+    int lowest = 0;
+    while (backward && lowest < axis.kernel && (phase - axis.input_at(0, lowest)) % axis.stride != 0)
+      ++lowest;
     for (int target = phase; target < targets; target += target_step) {
       Span span{1, target, target_step, 0, source_step, 0, 0};
-      for (int tap = backward ? (target + window.padding) % window.stride : 0; tap < kernel;
-           tap += target_step) {
-        const int source = backward ? (target + window.padding - tap) / window.stride
-                                    : target * window.stride - window.padding + tap;
+      int source = backward ? (target - axis.input_at(0, lowest)) / axis.stride : axis.input_at(target, 0);
+      for (int tap = lowest; tap < axis.kernel; tap += step.tap, source += step.source) {
         if (source < 0 || source >= sources || span.taps++ > 0) continue;
         span.first_tap = tap;
         span.source = source;
@@ -34,27 +49,38 @@ std::vector<Span> find_spans(const Window& window, int inputs, int outputs, int 
   return spans;
 }
 
+// A 1D convolution's row lies in memory as a column would. As a column it has many lines to share out.
+ConvShape upright(ConvShape shape) {
+  if (shape.in_h > 1 || shape.out_h > 1 || shape.kernel_h > 1) return shape;
+  std::swap(shape.in_h, shape.in_w);
+  std::swap(shape.out_h, shape.out_w);
+  std::swap(shape.kernel_h, shape.kernel_w);
+  for (Pair* pair : {&shape.stride, &shape.padding, &shape.dilation}) std::swap(pair->height, pair->width);
+  return shape;
+}
+
 }  // namespace
 
-Sweep Sweep::forward(const ConvShape& shape) { return {shape, false}; }
-Sweep Sweep::backward(const ConvShape& shape) { return {shape, true}; }
+Sweep Sweep::forward(const ConvShape& shape) { return {upright(shape), false}; }
+Sweep Sweep::backward(const ConvShape& shape) { return {upright(shape), true}; }
 
 Sweep::Sweep(const ConvShape& shape, bool backward)
     : batch_(shape.batch),
       source_{shape.in_h, shape.in_w, shape.in_channels},
       target_{shape.out_h, shape.out_w, shape.out_channels} {
   if (backward) std::swap(source_, target_);
-  const int tap_step = backward ? shape.stride : 1, direction = backward ? -1 : 1;
-  const std::vector<Span> across = find_spans(shape, shape.in_w, shape.out_w, shape.kernel_w, backward);
-  for (const Span& rows : find_spans(shape, shape.in_h, shape.out_h, shape.kernel_h, backward)) {
+  const TapStep down = tap_step(shape.vertical(), backward), right = tap_step(shape.horizontal(), backward);
+  const std::vector<Span> across = find_spans(shape.horizontal(), backward);
+  for (const Span& rows : find_spans(shape.vertical(), backward)) {
     for (const Span& columns : across) {
       Region region{rows, columns, {}};
       region.taps.reserve(rows.taps * columns.taps);
       for (int i = 0; i < rows.taps; ++i) {
         for (int j = 0; j < columns.taps; ++j) {
           const int index =
-              (rows.first_tap + i * tap_step) * shape.kernel_w + columns.first_tap + j * tap_step;
-          region.taps.push_back({index, direction * (int64_t{i} * source_.width + j)});
+              (rows.first_tap + i * down.tap) * shape.kernel_w + columns.first_tap + j * right.tap;
+          region.taps.push_back(
+              {index, int64_t{i} * down.source * source_.width + int64_t{j} * right.source});
           const auto place = std::ranges::lower_bound(used_taps_, index);
           if (place == used_taps_.end() || *place != index) used_taps_.insert(place, index);
         }

@@ -57,6 +57,7 @@ class Sweep {
 
   // A line is one row of one target image. Work is divided among threads and into bands by lines.
   int64_t lines() const { return int64_t{batch_} * target_.height; }
+  int line_width() const { return std::max(source_.width, target_.width); }
   int64_t pixels_in(Range lines) const { return size(lines) * target_.width; }
   int64_t pixels() const { return pixels_in({0, lines()}); }
   // How many lines make a band whose source and target come to about `floats`. A kernel finishes one

@@ -20,6 +20,8 @@ struct HeadVectors {
   T* first;
   int64_t stride;
   int length, head_size;
+
+  __device__ bool wide() const { return packs_of_four(head_size | stride, first); }
 };
 
 // A head of fewer than `Features` features is padded with zeros.
@@ -46,7 +48,7 @@ struct AttentionTiles {
     Pack<4> values{};
     if (token >= from.length || 4 * pack >= from.head_size) return values;
     const float* at = from.first + token * from.stride + 4 * pack;
-    if (packs_of_four(from.head_size, from.first)) return load_pack<4>(at);
+    if (from.wide()) return load_pack<4>(at);
     for (int i = 0; i < 4; ++i) {
       if (4 * pack + i < from.head_size) values[i] = at[i];
     }
@@ -70,7 +72,7 @@ struct AttentionTiles {
         const int feature = 4 * column(j);
         if (token >= to.length || feature >= to.head_size) continue;
         float* at = to.first + token * to.stride + feature;
-        if (packs_of_four(to.head_size, to.first)) {
+        if (to.wide()) {
           store_pack(at, sums[i][j]);
           continue;
         }

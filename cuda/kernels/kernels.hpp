@@ -66,7 +66,8 @@ void layer_norm_backward(const Context& context, const LayerNormArgs& args, cons
 
 // ---- attention.cu
 void attention(const Context& context, const Attention& args);
-void attention_backward(const Context& context, const Attention& args, const float* dout, float* dqkv);
+void attention_backward(const Context& context, const Attention& args, const float* dout,
+                        const AttentionGradients& gradients);
 
 // ---- optimizers.cu
 void sgd(const Context& context, const SgdUpdate& args);

@@ -63,6 +63,9 @@ bool suits_at(const Context& context, const Args&) {
   return context.precision == kPrecision;
 }
 
+// A batch of products has one kernel at each precision, and no ladder.
+void launch_batched_gemm(const Context& context, const BatchedGemm& args);
+
 // ---- The two halves of the `packed_bf16` rung, so that the product can be timed on its own.
 
 // A packed operand has one row for each row of a or column of b: k values in bf16, then zeros up to this.

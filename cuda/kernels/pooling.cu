@@ -28,8 +28,8 @@ __device__ __forceinline__ void for_each_pixel(const PoolShape& shape, int heigh
 // Calls body(offset in x, tap) for each pixel in the window of `out`, padding aside.
 template <class Body>
 __device__ __forceinline__ void for_each_tap(const PoolShape& shape, const Pixel& out, Body body) {
-  const int top = out.row * shape.stride - shape.padding;
-  const int left = out.column * shape.stride - shape.padding;
+  const int top = out.row * shape.stride.height - shape.padding.height;
+  const int left = out.column * shape.stride.width - shape.padding.width;
   for (int row = max(top, 0); row < min(top + shape.kernel_h, shape.in_h); ++row) {
     for (int column = max(left, 0); column < min(left + shape.kernel_w, shape.in_w); ++column) {
       const int64_t pixel = (out.image * shape.in_h + row) * shape.in_w + column;
@@ -41,16 +41,16 @@ __device__ __forceinline__ void for_each_tap(const PoolShape& shape, const Pixel
 // Calls body(offset in y, tap) for each window that covers `in`.
 template <class Body>
 __device__ __forceinline__ void for_each_window(const PoolShape& shape, const Pixel& in, Body body) {
-  const int y = in.row + shape.padding;
-  const int x = in.column + shape.padding;
-  const int top = ceil_div(max(y - shape.kernel_h + 1, 0), shape.stride);
-  const int left = ceil_div(max(x - shape.kernel_w + 1, 0), shape.stride);
-  const int bottom = min(y / shape.stride, shape.out_h - 1);
-  const int right = min(x / shape.stride, shape.out_w - 1);
+  const int y = in.row + shape.padding.height;
+  const int x = in.column + shape.padding.width;
+  const int top = ceil_div(max(y - shape.kernel_h + 1, 0), shape.stride.height);
+  const int left = ceil_div(max(x - shape.kernel_w + 1, 0), shape.stride.width);
+  const int bottom = min(y / shape.stride.height, shape.out_h - 1);
+  const int right = min(x / shape.stride.width, shape.out_w - 1);
   for (int row = top; row <= bottom; ++row) {
     for (int column = left; column <= right; ++column) {
       const int64_t pixel = (in.image * shape.out_h + row) * shape.out_w + column;
-      const int tap = (y - row * shape.stride) * shape.kernel_w + x - column * shape.stride;
+      const int tap = (y - row * shape.stride.height) * shape.kernel_w + x - column * shape.stride.width;
       body(pixel * shape.channels + in.channel, tap);
     }
   }

@@ -27,6 +27,13 @@ void gemm(const Context& context, const Gemm& args) {
   chosen_rung(context, args).run(context, args);
 }
 
+void batched_gemm(const Context& context, const BatchedGemm& args) {
+  if (args.batch == 0 || args.m == 0 || args.n == 0) return;
+  check_extent("matmul: the longest side", std::max({args.m, args.n, args.k, args.a.pitch, args.b.pitch}));
+  check_extent("matmul: the batch's number of rows", args.batch * args.m);
+  launch_batched_gemm(context, args);
+}
+
 void conv(const Context& context, const ConvShape& shape, const float* x, const float* weight,
           const float* bias, Activation activation, float* y) {
   convolve(context, {shape, ConvPass::forward, x, weight, nullptr, bias, activation, y});

@@ -8,6 +8,7 @@
 namespace ringlet::RINGLET_GPU {
 
 void gemm(const Context& context, const Gemm& args);
+void batched_gemm(const Context& context, const BatchedGemm& args);
 
 // Each pass makes one of a convolution's three arrays from the other two.
 enum class ConvPass { forward, backward_data, backward_weight };

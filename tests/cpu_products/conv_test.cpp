@@ -21,13 +21,18 @@ double distance(const Values& got, const std::vector<double>& exact) {
 }
 
 struct ConvCase {
-  int batch, height, width, inputs, outputs, kernel_h, kernel_w, stride, padding, groups;
+  int batch, height, width, inputs, outputs, kernel_h, kernel_w;
+  Pair stride, padding;
+  int groups;
+  Pair dilation = 1;
 };
 
 ConvShape shape_of(const ConvCase& c) {
-  const int out_h = (c.height + 2 * c.padding - c.kernel_h) / c.stride + 1;
-  const int out_w = (c.width + 2 * c.padding - c.kernel_w) / c.stride + 1;
-  return {{c.batch, c.height, c.width, out_h, out_w, c.kernel_h, c.kernel_w, c.stride, c.padding},
+  const int out_h =
+      (c.height + 2 * c.padding.height - (c.kernel_h - 1) * c.dilation.height - 1) / c.stride.height + 1;
+  const int out_w =
+      (c.width + 2 * c.padding.width - (c.kernel_w - 1) * c.dilation.width - 1) / c.stride.width + 1;
+  return {{c.batch, c.height, c.width, out_h, out_w, c.kernel_h, c.kernel_w, c.stride, c.padding, c.dilation},
           c.inputs,
           c.outputs,
           c.groups};
@@ -39,8 +44,10 @@ void for_each_tap(const ConvShape& s, const std::function<void(int, int, int)>& 
             taps = s.kernel_h * s.kernel_w;
   for (int pixel = 0; pixel < s.batch * s.out_h * s.out_w; ++pixel) {
     for (int tap = 0; tap < taps; ++tap) {
-      const int row = pixel / s.out_w % s.out_h * s.stride - s.padding + tap / s.kernel_w;
-      const int column = pixel % s.out_w * s.stride - s.padding + tap % s.kernel_w;
+      const int row = pixel / s.out_w % s.out_h * s.stride.height - s.padding.height +
+                      tap / s.kernel_w * s.dilation.height;
+      const int column =
+          pixel % s.out_w * s.stride.width - s.padding.width + tap % s.kernel_w * s.dilation.width;
       if (row < 0 || row >= s.in_h || column < 0 || column >= s.in_w) continue;
       const int source = (pixel / (s.out_h * s.out_w) * s.in_h + row) * s.in_w + column;
       for (int out = 0; out < s.out_channels; ++out) {
@@ -53,7 +60,9 @@ void for_each_tap(const ConvShape& s, const std::function<void(int, int, int)>& 
 
 void check_conv(const ConvCase& c) {
   INFO(c.batch, " x ", c.height, " x ", c.width, ", ", c.inputs, " to ", c.outputs, " channels, kernel ",
-       c.kernel_h, " x ", c.kernel_w, ", stride ", c.stride, ", padding ", c.padding, ", groups ", c.groups);
+       c.kernel_h, " x ", c.kernel_w, ", stride ", c.stride.height, " x ", c.stride.width, ", padding ",
+       c.padding.height, " x ", c.padding.width, ", dilation ", c.dilation.height, " x ", c.dilation.width,
+       ", groups ", c.groups);
   const ConvShape s = shape_of(c);
   const int inputs = c.inputs / c.groups;
   const Values x = integers(c.batch * c.height * c.width * c.inputs), bias = integers(c.outputs);
@@ -86,15 +95,20 @@ void check_conv(const ConvCase& c) {
 }
 
 TEST_CASE("conv: random windows and groups") {
-  for (int i = 0; i < 90; ++i) {
-    const int kernel_h = pick(1, 5), kernel_w = pick(1, 5), padding = pick(0, 3);
-    const int height = std::max(pick(1, 9), kernel_h - 2 * padding),
-              width = std::max(pick(1, 9), kernel_w - 2 * padding);
+  for (int i = 0; i < 200; ++i) {
+    const bool flat = i % 5 == 0;
+    const int kernel_h = flat ? 1 : pick(1, 5), kernel_w = pick(1, 5);
+    const Pair padding{flat ? 0 : pick(0, 4), pick(0, 4)}, stride{pick(1, 4), pick(1, 4)};
+    const Pair dilation = i % 2 == 0 ? 1 : Pair{pick(1, 4), pick(1, 4)};
+    const int height =
+        flat ? 1 : std::max((kernel_h - 1) * dilation.height - 2 * padding.height, 0) + pick(1, 7);
+    const int width = std::max((kernel_w - 1) * dilation.width - 2 * padding.width, 0) + pick(1, 7);
     const bool depthwise = i % 3 == 0;
     const int groups = depthwise ? pick(1, 40) : pick(1, 3);
     const int inputs = groups * (depthwise ? 1 : pick(1, 19)),
               outputs = groups * (depthwise ? 1 : pick(1, 19));
-    check_conv({pick(0, 4), height, width, inputs, outputs, kernel_h, kernel_w, pick(1, 4), padding, groups});
+    check_conv(
+        {pick(0, 4), height, width, inputs, outputs, kernel_h, kernel_w, stride, padding, groups, dilation});
   }
 }
 
@@ -108,6 +122,7 @@ TEST_CASE("conv: several bands, which may start inside an image") {
   check_conv({1, 131, 97, 1, 20, 3, 3, 1, 1, 1});
   check_conv({13, 28, 28, 1, 64, 7, 7, 2, 3, 1});
   check_conv({1, 90, 75, 24, 24, 3, 3, 1, 1, 24});
+  check_conv({1, 1, 3001, 12, 12, 1, 3, 1, {0, 4}, 1, 4});
   check_conv({29, 8, 8, 200, 200, 3, 3, 2, 1, 200});
 }
 

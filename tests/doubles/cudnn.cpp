@@ -44,7 +44,7 @@ struct cudnnTensorStruct {
 struct cudnnFilterStruct : cudnnTensorStruct {};
 
 struct cudnnConvolutionStruct {
-  int pad_h = 0, pad_w = 0, stride_h = 0, stride_w = 0, groups = 1;
+  int pad_h = 0, pad_w = 0, stride_h = 0, stride_w = 0, dilation_h = 0, dilation_w = 0, groups = 1;
   cudnnMathType_t math = CUDNN_DEFAULT_MATH;
 };
 
@@ -57,20 +57,21 @@ struct Problem {
   Problem(const cudnnTensorStruct* input, const cudnnFilterStruct* filter, const cudnnTensorStruct* output,
           const cudnnConvolutionStruct* descriptor)
       : x(*input), w(*static_cast<const cudnnTensorStruct*>(filter)), y(*output), convolution(*descriptor) {
-    const auto& [pad_h, pad_w, stride_h, stride_w, groups, math] = convolution;
+    const auto& [pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w, groups, math] = convolution;
     require(x.n > 0 && w.n > 0 && y.n > 0 && stride_h > 0, "a descriptor was never set");
     require(x.bf16 == w.bf16 && x.bf16 == y.bf16, "the three arrays differ in type");
     require(x.c == w.c * groups && y.c == w.n && w.n % groups == 0, "the channels do not fit the filter");
-    require(y.n == x.n && y.h == (x.h + 2 * pad_h - w.h) / stride_h + 1 &&
-                y.w == (x.w + 2 * pad_w - w.w) / stride_w + 1,
+    require(y.n == x.n && y.h == (x.h + 2 * pad_h - (w.h - 1) * dilation_h - 1) / stride_h + 1 &&
+                y.w == (x.w + 2 * pad_w - (w.w - 1) * dilation_w - 1) / stride_w + 1,
             "the output does not fit the input");
   }
 
   bool suits(const Algorithm& algorithm) const {
-    if (convolution.pad_h >= w.h || convolution.pad_w >= w.w) return false;
+    const auto& [pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w, groups, math] = convolution;
+    if (pad_h > (w.h - 1) * dilation_h || pad_w > (w.w - 1) * dilation_w) return false;
     const int side = algorithm.kernel;
-    return side == kAnyKernel || (w.h == side && w.w == side && convolution.pad_h == side / 2 &&
-                                  convolution.stride_h == 1 && convolution.groups == 1);
+    return side == kAnyKernel || (w.h == side && w.w == side && pad_h == side / 2 && pad_w == pad_h &&
+                                  stride_h * stride_w * dilation_h * dilation_w * groups == 1);
   }
 
   const Algorithm& algorithm(Pass pass, int number) const {
@@ -88,8 +89,10 @@ struct Problem {
     for (int pixel = 0; pixel < y.n * y.h * y.w; ++pixel) {
       const int item = pixel / (y.h * y.w), row = pixel / y.w % y.h, column = pixel % y.w;
       for (int tap = 0; tap < w.h * w.w; ++tap) {
-        const int in_row = row * convolution.stride_h - convolution.pad_h + tap / w.w;
-        const int in_column = column * convolution.stride_w - convolution.pad_w + tap % w.w;
+        const int in_row =
+            row * convolution.stride_h - convolution.pad_h + tap / w.w * convolution.dilation_h;
+        const int in_column =
+            column * convolution.stride_w - convolution.pad_w + tap % w.w * convolution.dilation_w;
         if (in_row < 0 || in_row >= x.h || in_column < 0 || in_column >= x.w) continue;
         for (int out = 0; out < w.n; ++out) {
           const size_t input = x.at(item, in_row, in_column, out / (w.n / convolution.groups) * w.c);
@@ -226,11 +229,11 @@ cudnnStatus_t cudnnSetConvolution2dDescriptor(Convolution convolution, int pad_h
                                               int stride_w, int dilation_h, int dilation_w,
                                               cudnnConvolutionMode_t mode, cudnnDataType_t compute) {
   return guarded([&] {
-    require(
-        dilation_h == 1 && dilation_w == 1 && mode == CUDNN_CROSS_CORRELATION && compute == CUDNN_DATA_FLOAT,
-        "only plain cross-correlation with fp32 sums is known here");
-    require(std::min(pad_h, pad_w) >= 0 && std::min(stride_h, stride_w) > 0, "bad padding or stride");
-    *convolution = {pad_h, pad_w, stride_h, stride_w};
+    require(mode == CUDNN_CROSS_CORRELATION && compute == CUDNN_DATA_FLOAT,
+            "only plain cross-correlation with fp32 sums is known here");
+    require(std::min(pad_h, pad_w) >= 0 && std::min({stride_h, stride_w, dilation_h, dilation_w}) > 0,
+            "bad padding, stride or dilation");
+    *convolution = {pad_h, pad_w, stride_h, stride_w, dilation_h, dilation_w};
   });
 }
 

@@ -26,7 +26,7 @@ __device__ __forceinline__ void add_product(Pack<kWidth>& sum, const Pack<kWidth
 // blockIdx.x is (run of pixels, slab of channels), so that blocks that run together read whole pixels.
 struct Walk {
   PixelGrid grid;
-  Divisor stride, slabs;
+  Divisor stride_down, stride_across, slabs;
   int pixels, run;
 
   __device__ __forceinline__ int slab() const { return slabs.divide(blockIdx.x).remainder; }
@@ -44,8 +44,9 @@ __device__ __forceinline__ Pack<kWidth> read_pixel(const float* channel, int pit
 }
 
 // The window that meets input position `at` with its tap `tap`, or -1.
-__device__ __forceinline__ int window_reaching(int at, int tap, int padding, const Divisor& stride) {
-  const int start = at + padding - tap;
+__device__ __forceinline__ int window_reaching(const WindowAxis& axis, const Divisor& stride, int at,
+                                               int tap) {
+  const int start = at - axis.input_at(0, tap);
   const auto [window, rest] = stride.divide(max(start, 0));
   return start >= 0 && rest == 0 ? window : -1;
 }
@@ -84,12 +85,11 @@ __global__ void __launch_bounds__(kThreads) depthwise_filter(Conv args, Walk wal
 #pragma unroll
       for (int kx = 0; kx < kernel_w; ++kx) {
         const Pack<kWidth> value =
-            kForward
-                ? read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image,
-                                     y * args.stride - args.padding + ky, x * args.stride - args.padding + kx)
-                : read_pixel<kWidth>(args.dy + channel, channels, args.out_h, args.out_w, image,
-                                     window_reaching(y, ky, args.padding, walk.stride),
-                                     window_reaching(x, kx, args.padding, walk.stride));
+            kForward ? read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image,
+                                          args.vertical().input_at(y, ky), args.horizontal().input_at(x, kx))
+                     : read_pixel<kWidth>(args.dy + channel, channels, args.out_h, args.out_w, image,
+                                          window_reaching(args.vertical(), walk.stride_down, y, ky),
+                                          window_reaching(args.horizontal(), walk.stride_across, x, kx));
         add_product(sum, value, kSide ? in_registers[ky * kSide + kx] : weights_of(ky * kernel_w + kx));
       }
     }
@@ -116,8 +116,8 @@ __global__ void __launch_bounds__(kThreads) depthwise_weight_gradient(Conv args,
     const auto dy = load_pack<kWidth>(args.dy + int64_t{pixel} * channels + channel);
 #pragma unroll
     for (int i = 0; i < kTapsAtOnce; ++i) {
-      const int in_y = y * args.stride - args.padding + (first_tap + i) / kernel_w;
-      const int in_x = x * args.stride - args.padding + (first_tap + i) % kernel_w;
+      const int in_y = args.vertical().input_at(y, (first_tap + i) / kernel_w);
+      const int in_x = args.horizontal().input_at(x, (first_tap + i) % kernel_w);
       add_product(sums[i], dy,
                   read_pixel<kWidth>(args.x + channel, channels, args.in_h, args.in_w, image, in_y, in_x));
     }
@@ -153,7 +153,12 @@ void run_as(const Context& context, const Conv& args) {
   const int wanted_runs = ceil_div(context.multiprocessors * (for_weights ? 3 : 12), slabs);
   const int run = std::max(ceil_div(pixels, wanted_runs * kPixelsAtOnce), 1) * kPixelsAtOnce;
   const int runs = ceil_div(pixels, run);
-  const Walk walk{{Divisor(height), Divisor(width)}, Divisor(args.stride), Divisor(slabs), pixels, run};
+  const Walk walk{{Divisor(height), Divisor(width)},
+                  Divisor(args.stride.height),
+                  Divisor(args.stride.width),
+                  Divisor(slabs),
+                  pixels,
+                  run};
 
   if (!for_weights) {
     launch(over_inputs ? depthwise_filter<kWidth, kSide, false> : depthwise_filter<kWidth, kSide, true>,

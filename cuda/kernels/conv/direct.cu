@@ -40,8 +40,8 @@ __device__ float forward(const Conv& args, int64_t index) {
   float sum = 0;
   for (int ky = 0; ky < args.kernel_h; ++ky) {
     for (int kx = 0; kx < args.kernel_w; ++kx) {
-      const float* x = x_at(args, out.image, out.y * args.stride - args.padding + ky,
-                            out.x * args.stride - args.padding + kx);
+      const float* x =
+          x_at(args, out.image, args.vertical().input_at(out.y, ky), args.horizontal().input_at(out.x, kx));
       if (!x) continue;
       const float* weight = weight_at(args, out.channel, ky, kx);
       for (int i = 0; i < inputs; ++i) sum += x[first_input + i] * weight[i];
@@ -50,17 +50,22 @@ __device__ float forward(const Conv& args, int64_t index) {
   return activated(args.activation, args.bias ? sum + args.bias[out.channel] : sum);
 }
 
+// The window that meets input position `at` with its tap `tap`, or -1.
+__device__ int window_reaching(const WindowAxis& axis, int at, int tap) {
+  const int start = at - axis.input_at(0, tap);
+  return start >= 0 && start % axis.stride == 0 && start / axis.stride < axis.out ? start / axis.stride : -1;
+}
+
 __device__ float backward_data(const Conv& args, int64_t index) {
   const Element in = element_at(index, args.in_h, args.in_w, args.in_channels);
   const int inputs = args.in_channels / args.groups, filters = args.out_channels / args.groups;
   const int first_filter = in.channel / inputs * filters;
-  const int y = in.y + args.padding, x = in.x + args.padding;
   float sum = 0;
-  // Only the window that starts at y - ky meets this pixel with tap ky, and windows start a stride apart.
-  for (int ky = y % args.stride; ky < args.kernel_h && ky <= y; ky += args.stride) {
-    for (int kx = x % args.stride; kx < args.kernel_w && kx <= x; kx += args.stride) {
-      const int out_y = (y - ky) / args.stride, out_x = (x - kx) / args.stride;
-      if (out_y >= args.out_h || out_x >= args.out_w) continue;
+  for (int ky = 0; ky < args.kernel_h; ++ky) {
+    const int out_y = window_reaching(args.vertical(), in.y, ky);
+    for (int kx = 0; kx < args.kernel_w && out_y >= 0; ++kx) {
+      const int out_x = window_reaching(args.horizontal(), in.x, kx);
+      if (out_x < 0) continue;
       const float* dy = dy_at(args, in.image, out_y, out_x);
       for (int filter = first_filter; filter < first_filter + filters; ++filter) {
         sum += dy[filter] * weight_at(args, filter, ky, kx)[in.channel % inputs];
@@ -79,8 +84,8 @@ __device__ float backward_weight(const Conv& args, int64_t index) {
     float of_image = 0;  // two short sums lose fewer digits than one long one
     for (int out_y = 0; out_y < args.out_h; ++out_y) {
       for (int out_x = 0; out_x < args.out_w; ++out_x) {
-        const float* x = x_at(args, image, out_y * args.stride - args.padding + tap.y,
-                              out_x * args.stride - args.padding + tap.x);
+        const float* x = x_at(args, image, args.vertical().input_at(out_y, tap.y),
+                              args.horizontal().input_at(out_x, tap.x));
         if (x) of_image += x[input] * dy_at(args, image, out_y, out_x)[filter];
       }
     }

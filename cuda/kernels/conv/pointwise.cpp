@@ -26,10 +26,7 @@ Gemm as_product(const Conv& args) {
           .activation = args.activation};
 }
 
-bool accepts(const Conv& args) {
-  return args.kernel_h == 1 && args.kernel_w == 1 && args.stride == 1 && args.padding == 0 &&
-         args.groups == 1;
-}
+bool accepts(const Conv& args) { return args.is_pointwise(); }
 
 }  // namespace
 

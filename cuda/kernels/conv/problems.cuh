@@ -6,6 +6,8 @@
 //   backward weight  filters        taps × channels  output pixels
 #pragma once
 
+#include <numeric>
+
 #include <ringlet/cuda/kernels/tiles/pipeline.cuh>
 
 namespace ringlet::RINGLET_GPU {
@@ -37,15 +39,20 @@ struct Windows {
   bool wide;
   int height, width, pitch;  // of the images; the pitch is all groups' channels
   PixelGrid grid;            // of the windows
-  int stride, top, left;     // the first window starts at (top, left)
+  Pair stride;
+  int top, left;  // where the first window starts
+  Pair dilation;
   TapOrder order;
 
   __device__ __forceinline__ Corner row(int index) const {
     const PixelGrid::Place place = grid.place(index);
-    const int y = place.y * stride + top, x = place.x * stride + left;
+    const int y = place.y * stride.height + top, x = place.x * stride.width + left;
     return {(place.image * height + y) * width + x, y, x};
   }
-  __device__ __forceinline__ TapOrder::Tap depth(int index) const { return order.tap(index); }
+  __device__ __forceinline__ TapOrder::Tap depth(int index) const {
+    const TapOrder::Tap tap = order.tap(index);
+    return {tap.y * dilation.height, tap.x * dilation.width, tap.channel};
+  }
   __device__ __forceinline__ bool holds(Corner corner, TapOrder::Tap tap) const {
     // As unsigned, a negative coordinate is too large as well.
     return static_cast<unsigned>(corner.y + tap.y) < static_cast<unsigned>(height) &&
@@ -82,9 +89,10 @@ struct Filters {
 struct LiveTaps {
   int first, count;
 
-  static LiveTaps of(const Window& window, int kernel, int in, int out) {
-    const int first = std::max(0, window.padding - (out - 1) * window.stride);
-    return {first, std::max(0, std::min(kernel, in + window.padding) - first)};
+  static LiveTaps of(const WindowAxis& axis) {
+    const int first = ceil_div(std::max(0, -axis.input_at(axis.out - 1, 0)), axis.dilation);
+    return {first,
+            std::max(0, std::min(axis.kernel, ceil_div(axis.in + axis.padding, axis.dilation)) - first)};
   }
 };
 
@@ -100,8 +108,8 @@ struct ConvGeometry : Conv {
         inputs(in_channels / groups),
         filters(out_channels / groups),
         filter_size(kernel_h * kernel_w * inputs),
-        down(LiveTaps::of(args, kernel_h, in_h, out_h)),
-        across(LiveTaps::of(args, kernel_w, in_w, out_w)),
+        down(LiveTaps::of(vertical())),
+        across(LiveTaps::of(horizontal())),
         output_grid{Divisor(out_h), Divisor(out_w)} {}
 
   int output_pixels() const { return batch * out_h * out_w; }
@@ -117,26 +125,10 @@ struct ConvGeometry : Conv {
             in_channels,
             output_grid,
             stride,
-            rows.first - padding,
-            columns.first - padding,
+            vertical().input_at(0, rows.first),
+            horizontal().input_at(0, columns.first),
+            dilation,
             {Divisor(columns.count), Divisor(inputs)}};
-  }
-};
-
-// A problem whose parts are the groups. Their operands differ only in where they start.
-template <class A, class B>
-struct GroupedProblem {
-  Output output;
-  int depth;
-  A a;
-  B b;
-  int64_t a_group_stride, b_group_stride;
-
-  __device__ __forceinline__ Operands<A, B> operands(int group) const {
-    Operands<A, B> of_group{a, b, depth};
-    of_group.a.data += group * a_group_stride;
-    of_group.b.data += group * b_group_stride;
-    return of_group;
   }
 };
 
@@ -168,31 +160,38 @@ inline GroupedProblem<Transposed<Dense>, Transposed<Windows>> backward_weight_pr
 // The data gradient is a convolution of dy with the filter turned round. With a stride s, an input pixel
 // meets only every s-th tap, and which ones depends on its phase, (y mod s, x mod s). So each phase is a
 // product of its own, with stride 1 and its own taps, and no zeros are multiplied.
-// A part is (group, phase y, phase x).
+// A dilation that shares a factor g with s leaves every (s / g)-th tap to some phases, and none to the
+// others. A part is (group, phase y, phase x).
 struct BackwardDataProblem {
   Output output;
   int depth;
   ConvGeometry conv;
   Windows windows;  // but for the taps
   bool wide_filters;
+  Pair tap_step;  // s / g
 
   struct PhaseTaps {
-    int last, count;  // they go down from `last`, by the stride
+    int last, count;  // they go down from `last`, by `tap_step`
     int origin;       // the pixel of dy that the phase's first pixel meets through tap `last`
   };
 
-  __device__ __forceinline__ PhaseTaps taps_of(int phase, LiveTaps live) const {
-    const int stride = conv.stride, reach = phase + conv.padding;
-    const int lowest = live.first + ((reach - live.first) % stride + stride) % stride;
-    const int count = ceil_div(live.first + live.count - lowest, stride);
-    const int last = lowest + (count - 1) * stride;
-    return {last, count, (reach - last) / stride};
+  __device__ __forceinline__ static PhaseTaps taps_of(int phase, const WindowAxis& axis, LiveTaps live,
+                                                      int step) {
+    const int end = live.first + live.count;
+    int lowest = live.first;
+#pragma unroll 1
+    while (lowest < end && (phase - axis.input_at(0, lowest)) % axis.stride != 0) ++lowest;
+    const int count = ceil_div(end - lowest, step);
+    const int last = lowest + (count - 1) * step;
+    return {last, count, (phase - axis.input_at(0, last)) / axis.stride};
   }
 
   __device__ __forceinline__ Operands<Windows, Filters<false>> operands(int part) const {
-    const int stride = conv.stride, group = part / (stride * stride);
-    const PhaseTaps down = taps_of(part / stride % stride, conv.down);
-    const PhaseTaps across = taps_of(part % stride, conv.across);
+    const Pair stride = conv.stride;
+    const int group = part / (stride.height * stride.width);
+    const PhaseTaps down =
+        taps_of(part / stride.width % stride.height, conv.vertical(), conv.down, tap_step.height);
+    const PhaseTaps across = taps_of(part % stride.width, conv.horizontal(), conv.across, tap_step.width);
     Windows a = windows;
     a.data += group * conv.filters;
     a.top = down.origin;
@@ -201,23 +200,28 @@ struct BackwardDataProblem {
     const float* first_tap = conv.weight + int64_t{group} * conv.filters * conv.filter_size +
                              (down.last * conv.kernel_w + across.last) * conv.inputs;
     return {a,
-            {first_tap, wide_filters, conv.filter_size, -stride * conv.kernel_w * conv.inputs,
-             -stride * conv.inputs, a.order},
+            {first_tap, wide_filters, conv.filter_size, -tap_step.height * conv.kernel_w * conv.inputs,
+             -tap_step.width * conv.inputs, a.order},
             down.count * across.count * conv.filters};
   }
 };
 
 inline BackwardDataProblem backward_data_problem(const ConvGeometry& conv) {
-  const int stride = conv.stride, height = ceil_div(conv.in_h, stride), width = ceil_div(conv.in_w, stride);
+  const Pair stride = conv.stride;
+  const Pair common{std::gcd(stride.height, conv.dilation.height),
+                    std::gcd(stride.width, conv.dilation.width)};
+  const Pair tap_step{stride.height / common.height, stride.width / common.width};
+  const int height = ceil_div(conv.in_h, stride.height), width = ceil_div(conv.in_w, stride.width);
   const PixelGrid grid{Divisor(height), Divisor(width)};
-  return {.output = {.parts = conv.groups * stride * stride,
+  return {.output = {.parts = conv.groups * stride.height * stride.width,
                      .rows = conv.batch * height * width,
                      .columns = conv.inputs,
                      .data = conv.out,
                      .pitch = conv.in_channels,
                      .part_stride = conv.inputs,
-                     .interleaving = {stride, conv.in_h, conv.in_w, grid}},
-          .depth = ceil_div(conv.down.count, stride) * ceil_div(conv.across.count, stride) * conv.filters,
+                     .interleaving = {stride.height, stride.width, conv.in_h, conv.in_w, grid}},
+          .depth = ceil_div(conv.down.count, tap_step.height) * ceil_div(conv.across.count, tap_step.width) *
+                   conv.filters,
           .conv = conv,
           .windows = {conv.dy,
                       ConvGeometry::has_quads(conv.dy, conv.filters),
@@ -228,8 +232,10 @@ inline BackwardDataProblem backward_data_problem(const ConvGeometry& conv) {
                       1,
                       0,
                       0,
+                      {conv.dilation.height / common.height, conv.dilation.width / common.width},
                       {Divisor(), Divisor(conv.filters)}},
-          .wide_filters = ConvGeometry::has_quads(conv.weight, conv.inputs)};
+          .wide_filters = ConvGeometry::has_quads(conv.weight, conv.inputs),
+          .tap_step = tap_step};
 }
 
 template <class... Tiles>

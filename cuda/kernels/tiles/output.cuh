@@ -6,10 +6,10 @@
 
 namespace ringlet::RINGLET_GPU {
 
-// The data gradient of a strided convolution has stride² parts for each group. Each part's rows are a `grid`
-// of the image's pixels, `stride` apart (conv/problems.cuh says why).
+// The data gradient of a strided convolution has a part for each phase of the stride, for each group. Each
+// part's rows are a `grid` of the image's pixels, a stride apart (conv/problems.cuh says why).
 struct Interleaving {
-  int stride = 1;
+  int stride_down = 1, stride_across = 1;
   int height = 0, width = 0;  // of the image
   PixelGrid grid;
 };
@@ -31,13 +31,13 @@ struct Output {
 
   __device__ __forceinline__ int64_t start_of_row(int part, int row) const {
     if (row >= rows) return kNowhere;
-    const int stride = interleaving.stride;
-    if (stride == 1) return part * part_stride + row * pitch;
+    const int down = interleaving.stride_down, across = interleaving.stride_across;
+    if (down * across == 1) return part * part_stride + row * pitch;
     const PixelGrid::Place place = interleaving.grid.place(row);
-    const int y = place.y * stride + part / stride % stride, x = place.x * stride + part % stride;
+    const int y = place.y * down + part / across % down, x = place.x * across + part % across;
     if (y >= interleaving.height || x >= interleaving.width) return kNowhere;
     const int pixel = (place.image * interleaving.height + y) * interleaving.width + x;
-    return part / (stride * stride) * part_stride + pixel * pitch;
+    return part / (down * across) * part_stride + pixel * pitch;
   }
 
   __device__ __forceinline__ float bias_of(int part, int column) const {

@@ -45,6 +45,23 @@ struct Tile {
   static_assert(kThreads / kWarpSize * Patch<Warp::kColumns>::kFloats <= kStages * kStageFloats);
 };
 
+// A problem whose parts differ only in where their operands start, such as a convolution's groups.
+template <class A, class B>
+struct GroupedProblem {
+  Output output;
+  int depth;
+  A a;
+  B b;
+  int64_t a_group_stride, b_group_stride;
+
+  __device__ __forceinline__ Operands<A, B> operands(int group) const {
+    Operands<A, B> of_group{a, b, depth};
+    of_group.a.data += group * a_group_stride;
+    of_group.b.data += group * b_group_stride;
+    return of_group;
+  }
+};
+
 struct TilePlace {
   int part, top, left;
 };

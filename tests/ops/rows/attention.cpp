@@ -1,5 +1,6 @@
-// Rows for causal attention.
+// Rows for attention.
 #include <algorithm>
+#include <array>
 #include <cmath>
 
 #include <tests/ops/table.hpp>
@@ -76,10 +77,96 @@ Row attention_row(const std::vector<int32_t>& lengths, const Heads& heads, doubl
           .multiplies = pairs * heads.count * (2 * heads.size + 20)};
 }
 
+struct Layout {
+  int sequences, length, heads, key_heads, size;
+  bool causal;
+  int gap = 0;  // floats to spare after each token of q; k has twice as many, and v three times
+};
+
+// The kernels themselves, on separate q, k and v.
+Row kernels_row(const Layout& layout) {
+  const int64_t tokens = layout.sequences * layout.length, size = layout.size;
+  const int64_t width = layout.heads * size, key_width = layout.key_heads * size;
+  const std::array pitches{width + layout.gap, key_width + 2 * layout.gap, key_width + 3 * layout.gap};
+  // Not the usual scale, and yet the scores stay near size 1.
+  const float scale = 0.75F / std::sqrt(static_cast<float>(size));
+  // The gradients start as the inputs' shapes, and their gaps must stay as they are.
+  std::vector<Input> inputs;
+  for (int i = 0; i < 6; ++i) inputs.push_back(normal({tokens, pitches[i % 3]}));
+  inputs.insert(inputs.end(), {normal({tokens, width}), blank({tokens, width})});
+  const auto op = [=](const Tensors& in) -> Tensors {
+    const Tensor log_sum_exp = Tensor::empty({tokens, layout.heads});
+    const Attention args{.tokens = tokens,
+                         .sequences = layout.sequences,
+                         .longest = layout.length,
+                         .heads = layout.heads,
+                         .key_heads = layout.key_heads,
+                         .head_size = layout.size,
+                         .q = {in[0].data(), pitches[0]},
+                         .k = {in[1].data(), pitches[1]},
+                         .v = {in[2].data(), pitches[2]},
+                         .causal = layout.causal,
+                         .scale = scale,
+                         .out = in[7].data(),
+                         .log_sum_exp = log_sum_exp.data()};
+    backend().attention(args);
+    backend().attention_backward(
+        args, in[6].data(),
+        {{in[3].data(), pitches[0]}, {in[4].data(), pitches[1]}, {in[5].data(), pitches[2]}});
+    return {in[7], in[3], in[4], in[5]};
+  };
+  const auto reference = [=](const Arrays& in) -> Arrays {
+    const Array &q = in[0], &k = in[1], &v = in[2], &dout = in[6];
+    Array out({tokens, width}), dq = in[3], dk = in[4], dv = in[5];
+    for (int64_t token = 0; token < tokens; ++token) {
+      std::fill_n(&dq[token * pitches[0]], width, 0);
+      std::fill_n(&dk[token * pitches[1]], key_width, 0);
+      std::fill_n(&dv[token * pitches[2]], key_width, 0);
+    }
+    for (int64_t i = 0; i < tokens * layout.heads; ++i) {
+      const int64_t query = i / layout.heads, head = i % layout.heads, start = query - query % layout.length;
+      const int64_t keys = layout.causal ? query - start + 1 : layout.length;
+      const int64_t at_q = query * pitches[0] + head * size, at_out = i * size;
+      const int64_t key_head = head / (layout.heads / layout.key_heads);
+      const auto at = [&](int part, int64_t key) { return (start + key) * pitches[part] + key_head * size; };
+      std::vector<double> p(keys), dp(keys);
+      double total = 0, expected = 0;
+      for (int64_t key = 0; key < keys; ++key) {
+        for (int64_t d = 0; d < size; ++d) {
+          p[key] += q[at_q + d] * k[at(1, key) + d];
+          dp[key] += dout[at_out + d] * v[at(2, key) + d];
+        }
+        p[key] = std::exp(p[key] * scale);
+        total += p[key];
+        expected += p[key] * dp[key];
+      }
+      for (int64_t key = 0; key < keys; ++key) {
+        const double weight = p[key] / total, dscore = scale * weight * (dp[key] - expected / total);
+        for (int64_t d = 0; d < size; ++d) {
+          out[at_out + d] += weight * v[at(2, key) + d];
+          dq[at_q + d] += dscore * k[at(1, key) + d];
+          dk[at(1, key) + d] += dscore * q[at_q + d];
+          dv[at(2, key) + d] += weight * dout[at_out + d];
+        }
+      }
+    }
+    return {out, dq, dk, dv};
+  };
+  return {
+      .name = fmt::format("attention kernels (out, dq, dk, dv), {} sequences, {} over {} heads{}",
+                          layout.sequences, layout.heads, layout.key_heads, layout.causal ? ", causal" : ""),
+      .inputs = inputs,
+      .op = op,
+      .reference = reference,
+      .terms = layout.length + size,
+      .condition = 16,
+      .forward_only = true};
+}
+
 }  // namespace
 
 Rows attention_rows() {
-  return {
+  Rows rows = {
       attention_row({}, {2, 4}),
       attention_row({1}, {1, 1}),
       attention_row({3, 1, 5}, {2, 3}),
@@ -94,6 +181,18 @@ Rows attention_rows() {
       attention_row({5, 6}, {2, 4}).with_nan(0, 2 * 24 + 1),
       attention_row({260, 33}, {2, 32}, 0.125).large(),
   };
+  for (const bool causal : {false, true}) {
+    // Sequences, length, heads, key heads and their size.
+    rows.insert(rows.end(), {
+                                kernels_row({0, 5, 2, 1, 4, causal}),
+                                kernels_row({2, 1, 1, 1, 1, causal}),
+                                kernels_row({2, 9, 6, 2, 8, causal, 1}),
+                                kernels_row({1, 65, 2, 2, 64, causal, 4}),
+                                kernels_row({2, 19, 3, 1, 101, causal}).unaligned(),
+                                kernels_row({1, 139, 2, 1, 20, causal}),
+                            });
+  }
+  return rows;
 }
 
 }  // namespace ringlet::table

@@ -77,6 +77,52 @@ Row gemm_row(const Sizes& sizes, const GemmOptions& options) {
           .forward_only = true};
 }
 
+// How one operand of a batch is stored: the floats to spare after each row and after each matrix.
+struct Storing {
+  bool transposed = false;
+  int64_t row_gap = 0, matrix_gap = 0;
+  bool shared = false;  // one matrix serves the batch
+};
+
+Row batched_row(int64_t batch, const Sizes& sizes, const Storing& a_storing, const Storing& b_storing) {
+  const int64_t m = sizes.m, n = sizes.n, k = sizes.k;
+  const auto lay_out = [&](const Storing& storing, int64_t rows, int64_t columns) {
+    if (storing.transposed) std::swap(rows, columns);
+    const int64_t pitch = columns + storing.row_gap, floats = rows * pitch + storing.matrix_gap;
+    return std::pair(Matrices{nullptr, storing.shared ? 0 : floats, pitch, storing.transposed},
+                     Shape{storing.shared ? floats : batch * floats});
+  };
+  const auto a = lay_out(a_storing, m, k), b = lay_out(b_storing, k, n);
+  const auto op = [=](const Tensors& in) -> Tensors {
+    BatchedGemm args{batch, m, n, k, a.first, b.first, in[2].data()};
+    args.a.data = in[0].data();
+    args.b.data = in[1].data();
+    backend().batched_gemm(args);
+    return {in[2]};
+  };
+  const auto reference = [=](const Arrays& in) -> Arrays {
+    const auto place = [](const Matrices& of, int64_t index, int64_t row, int64_t column) {
+      return index * of.batch_stride + (of.transposed ? column * of.pitch + row : row * of.pitch + column);
+    };
+    Array c({batch, m, n});
+    for (int64_t i = 0; i < c.count(); ++i) {
+      const int64_t index = i / (m * n), row = i / n % m, column = i % n;
+      for (int64_t p = 0; p < k; ++p) {
+        c[i] += in[0][place(a.first, index, row, p)] * in[1][place(b.first, index, p, column)];
+      }
+    }
+    return {c};
+  };
+  return {.name = fmt::format("batched_gemm {}{} m={} n={} k={}", a_storing.transposed ? 'T' : 'N',
+                              b_storing.transposed ? 'T' : 'N', m, n, k),
+          .inputs = {normal(a.second), normal(b.second, deviation_for(k)), blank({batch, m, n})},
+          .op = op,
+          .reference = reference,
+          .terms = k,
+          .is_product = true,
+          .forward_only = true};
+}
+
 // `linear` takes its weight as [out, in] and `matmul` as [in, out].
 Row layer_row(bool is_linear, const Shape& x, int64_t n, bool bias, Activation activation) {
   const int64_t k = x[-1];
@@ -259,6 +305,20 @@ Rows gemm_rows() {
                                   gemm_row({9, 20, 33}, fused).with_nan(0, 100),
                                   gemm_row({9, 20, 33}, plain).with_nan(1, 659),
                                   gemm_row({150, 200, 530}, a == b ? fused : accumulating).large(),
+                                  batched_row(0, {3, 5, 2}, {a}, {b}),
+                                  batched_row(2, {0, 5, 2}, {a}, {b}),
+                                  batched_row(2, {3, 0, 2}, {a}, {b}),
+                                  batched_row(2, {3, 5, 0}, {a}, {b}),
+                                  batched_row(1, {1, 1, 1}, {a}, {b}),
+                                  batched_row(3, {65, 20, 33}, {a}, {b, 3, 1}),
+                                  batched_row(2, {8, 68, 12}, {a, 4, 8}, {b, 8, 0, true}),
+                                  batched_row(2, {7, 5, 9}, {a, 1, 0},
+                                              {b, 3, 0}),  // some pitches suit quads, and no length does
+                                  batched_row(3, {8, 12, 16}, {a, 0, 2}, {b, 0, 1}),
+                                  batched_row(3, {12, 8, 16}, {a, 0, 0, true}, {b}).unaligned(),
+                                  batched_row(2, {4, 9, 1100}, {a, 4}, {b, 1}),
+                                  batched_row(5, {150, 270, 130}, {a, 894}, {b, 7}).large(),
+                                  batched_row(1, {20, 24, 9000}, {a, 2}, {b, 5}).large(),
                               });
     }
   }

@@ -3,24 +3,30 @@
 #include <cmath>
 #include <limits>
 
+#include <ringlet/core/random.hpp>
 #include <tests/ops/table.hpp>
 
 namespace ringlet::table {
 namespace {
 
-Window window_over(const Shape& x, int64_t kernel_h, int64_t kernel_w, int stride, int padding) {
-  const auto out = [&](int64_t in, int64_t kernel) {
-    return static_cast<int>((in + 2 * padding - kernel) / stride + 1);
+std::string str(Pair pair) { return fmt::format("{}×{}", pair.height, pair.width); }
+Pair plane_sizes(const Shape& shape) { return {static_cast<int>(shape[2]), static_cast<int>(shape[3])}; }
+
+Window window_over(const Shape& x, Pair kernel, Pair stride, Pair padding, Pair dilation = 1) {
+  const Pair in = plane_sizes(x);
+  const auto out = [&](int Pair::* axis) {
+    return (in.*axis + 2 * padding.*axis - (kernel.*axis - 1) * dilation.*axis - 1) / stride.*axis + 1;
   };
   return {static_cast<int>(x[0]),
-          static_cast<int>(x[2]),
-          static_cast<int>(x[3]),
-          out(x[2], kernel_h),
-          out(x[3], kernel_w),
-          static_cast<int>(kernel_h),
-          static_cast<int>(kernel_w),
+          in.height,
+          in.width,
+          out(&Pair::height),
+          out(&Pair::width),
+          kernel.height,
+          kernel.width,
           stride,
-          padding};
+          padding,
+          dilation};
 }
 
 // One place where the window meets the image. Each number counts pixels within its own plane.
@@ -33,8 +39,10 @@ std::vector<Tap> taps_of(const Window& window) {
   std::vector<Tap> taps;
   for (int out = 0; out < window.out_h * window.out_w; ++out) {
     for (int kernel = 0; kernel < window.kernel_h * window.kernel_w; ++kernel) {
-      const int row = out / window.out_w * window.stride - window.padding + kernel / window.kernel_w;
-      const int column = out % window.out_w * window.stride - window.padding + kernel % window.kernel_w;
+      const int row = out / window.out_w * window.stride.height - window.padding.height +
+                      kernel / window.kernel_w * window.dilation.height;
+      const int column = out % window.out_w * window.stride.width - window.padding.width +
+                         kernel % window.kernel_w * window.dilation.width;
       if (row < 0 || row >= window.in_h || column < 0 || column >= window.in_w) continue;
       taps.push_back({row * window.in_w + column, kernel, out});
     }
@@ -49,7 +57,7 @@ struct Convolution {
       : x(input),
         weight(filters),
         options(conv_options),
-        window(window_over(x, weight[2], weight[3], options.stride, options.padding)),
+        window(window_over(x, plane_sizes(weight), options.stride, options.padding, options.dilation)),
         y{x[0], weight[0], window.out_h, window.out_w} {}
 
   // Calls visit(x, weight, y) with the three elements of each multiplication.
@@ -76,13 +84,14 @@ struct Convolution {
 
   Row row(const std::string& name) const {
     const int64_t fan_in = weight.with(0, 1).count();
-    return {.name = fmt::format("{}, stride {}, padding {}, groups {}", name, options.stride, options.padding,
-                                options.groups),
-            .inputs = {normal(x), normal(weight, 1 / std::sqrt(static_cast<double>(fan_in)))},
-            .terms = std::max({fan_in, weight.with(1, 1).count(), y.with(1, 1).count()}),
-            .multiplies = 2 * y.count() * fan_in,
-            .is_product = true,
-            .convolution = shape()};
+    return {
+        .name = fmt::format("{}, stride {}, padding {}, groups {}, dilation {}", name, str(options.stride),
+                            str(options.padding), options.groups, str(options.dilation)),
+        .inputs = {normal(x), normal(weight, 1 / std::sqrt(static_cast<double>(fan_in)))},
+        .terms = std::max({fan_in, weight.with(1, 1).count(), y.with(1, 1).count()}),
+        .multiplies = 2 * y.count() * fan_in,
+        .is_product = true,
+        .convolution = shape()};
   }
 
   Shape x, weight;
@@ -133,9 +142,56 @@ Row conv_kernels_row(const Convolution& conv) {
   return row;
 }
 
+// The transpose of the convolution that leads from `y` to `x`.
+Row transposed_row(const Shape& x, const Shape& weight, const ConvOptions& options, Pair output_padding = 0) {
+  const auto side = [&](int dim, int Pair::* axis) {
+    return (x[dim] - 1) * options.stride.*axis - 2 * options.padding.*axis +
+           (weight[dim] - 1) * options.dilation.*axis + output_padding.*axis + 1;
+  };
+  const Shape y{x[0], weight[1] * options.groups, side(2, &Pair::height), side(3, &Pair::width)};
+  Convolution conv(y, weight, options);
+  conv.y = x;
+  conv.window.out_h = plane_sizes(x).height;
+  conv.window.out_w = plane_sizes(x).width;
+  Row row = conv.row("conv_transpose2d, output padding " + str(output_padding));
+  row.inputs[0] = normal(x);
+  row.convolution.reset();  // its passes come in another order
+  row.op = [=](const Tensors& in) -> Tensors {
+    return {conv_transpose2d(in[0], in[1], options, output_padding)};
+  };
+  row.reference = [=](const Arrays& in) -> Arrays {
+    Array out(y);
+    conv.each_product([&](int64_t to, int64_t w, int64_t from) { out[to] += in[0][from] * in[1][w]; });
+    return {out};
+  };
+  return row;
+}
+
+// Every size differs between the axes. By turns it is depthwise, in quads of channels, in one dimension, or
+// none.
+Row random_conv_row(int trial) {
+  Random random({static_cast<uint64_t>(trial)});
+  const auto size = [&](int most) { return static_cast<int>(1 + random.below(most)); };
+  const bool depthwise = trial % 4 == 0, flat = trial % 4 == 2;
+  const int64_t unit = trial % 4 == 1 ? 4 : 1;
+  const Pair kernel{flat ? 1 : size(4), size(4)};
+  const ConvOptions options{.stride = {size(4), size(4)},
+                            .padding = {flat ? 0 : size(5) - 1, size(5) - 1},
+                            .groups = size(depthwise ? 9 : 2),
+                            .dilation = {size(4), size(4)}};
+  const auto side = [&](int Pair::* axis) {
+    return std::max((kernel.*axis - 1) * options.dilation.*axis - 2 * options.padding.*axis, 0) + size(7);
+  };
+  const int64_t inputs = depthwise ? 1 : unit * size(6), filters = depthwise ? 1 : unit * size(3);
+  return conv_kernels_row(
+      {{size(2), options.groups * inputs, flat ? 1 : side(&Pair::height), side(&Pair::width)},
+       {options.groups * filters, inputs, kernel.height, kernel.width},
+       options});
+}
+
 Window window_over(const Shape& x, const PoolOptions& options) {
-  const int stride = options.stride == 0 ? options.kernel : options.stride;
-  return window_over(x, options.kernel, options.kernel, stride, options.padding);
+  const Pair stride = options.stride == 0 ? options.kernel : options.stride;
+  return window_over(x, options.kernel, stride, options.padding);
 }
 
 // The pooled images; for a maximum, also each window's first winner.
@@ -163,18 +219,18 @@ Arrays pool(const Array& x, const Window& window, bool maximum) {
 Row pool_row(bool maximum, const Shape& x, const PoolOptions& options) {
   const Window window = window_over(x, options);
   return {.name = fmt::format("{}_pool2d, kernel {}, stride {}, padding {}", maximum ? "max" : "average",
-                              options.kernel, options.stride, options.padding),
+                              str(options.kernel), str(options.stride), str(options.padding)),
           .inputs = {maximum ? distinct(x) : normal(x)},
           .op = [=](const Tensors& in) -> Tensors {
             return {(maximum ? max_pool2d : average_pool2d)(in[0], options)};
           },
           .reference = [=](const Arrays& in) -> Arrays { return {pool(in[0], window, maximum).front()}; },
-          .terms = options.kernel * options.kernel};
+          .terms = options.kernel.height * options.kernel.width};
 }
 
 Row ties_row(const Shape& x, const PoolOptions& options) {
   const Window window = window_over(x, options);
-  return {.name = fmt::format("max_pool with ties, kernel {}", options.kernel),
+  return {.name = fmt::format("max_pool with ties, kernel {}", str(options.kernel)),
           .inputs = {coarse(x), blank({x[0], x[1], window.out_h, window.out_w})},
           .op = [=](const Tensors& in) -> Tensors {
             const Tensor winners = Tensor::empty(in[1].shape(), DType::u8);
@@ -191,7 +247,7 @@ Row global_pool_row(const Shape& x) {
           .inputs = {normal(x)},
           .op = [](const Tensors& in) -> Tensors { return {global_average_pool(in[0])}; },
           .reference = [=](const Arrays& in) -> Arrays {
-            Array y = pool(in[0], window_over(x, x[2], x[3], 1, 0), false).front();
+            Array y = pool(in[0], window_over(x, plane_sizes(x), 1, 0), false).front();
             y.shape = {x[0], x[1]};
             return {y};
           },
@@ -202,8 +258,8 @@ Row global_pool_row(const Shape& x) {
 
 Rows conv_rows() {
   constexpr Activation kNone = Activation::none, kRelu = Activation::relu;
-  // The options are stride, padding and groups.
-  return {
+  // The options are stride, padding, groups and dilation.
+  Rows rows = {
       conv_row({{0, 3, 5, 5}, {4, 3, 3, 3}}, true, kRelu),
       conv_row({{0, 4, 5, 5}, {4, 1, 3, 3}, {1, 1, 4}}, false, kNone),
       conv_row({{1, 1, 1, 1}, {1, 1, 1, 1}}, true, kNone),
@@ -244,13 +300,33 @@ Rows conv_rows() {
       conv_kernels_row({{4, 32, 14, 14}, {64, 32, 3, 3}, {1, 1}}).large(),
       conv_kernels_row({{8, 160, 4, 4}, {144, 160, 3, 3}, {2, 1}}).large(),
       conv_kernels_row({{6, 64, 20, 20}, {64, 1, 3, 3}, {1, 1, 64}}).large(),
+      conv_row({{0, 3, 7, 7}, {4, 3, 3, 3}, {{2, 1}, 0, 1, 2}}, true, kRelu),
+      conv_row({{2, 3, 9, 8}, {5, 3, 3, 2}, {{2, 3}, {1, 4}, 1, {2, 3}}}, true, kRelu),
+      conv_row({{2, 8, 1, 37}, {12, 4, 1, 5}, {{1, 2}, {0, 4}, 2, {1, 2}}}, true, kNone),
+      conv_row({{2, 8, 9, 9}, {8, 1, 3, 3}, {{1, 2}, {2, 3}, 8, {2, 3}}}, true, kRelu),
+      conv_kernels_row({{2, 4, 2, 3}, {8, 4, 2, 2}, {1, 3, 1, 7}}),  // windows that straddle the image
+      conv_kernels_row({{2, 8, 5, 6}, {12, 8, 1, 1}, {{1, 2}}}),
+      conv_kernels_row({{2, 8, 5, 6}, {12, 8, 1, 1}, {1, {1, 0}}}),
+      conv_kernels_row({{4, 32, 14, 14}, {64, 32, 3, 3}, {1, 2, 1, 2}}).large(),
+      conv_kernels_row({{4, 32, 14, 14}, {64, 32, 3, 3}, {1, {0, 1}}}).large(),
+      transposed_row({0, 4, 3, 3}, {4, 2, 2, 2}, {2}),
+      transposed_row({2, 8, 3, 4}, {8, 4, 2, 2}, {2}),
+      transposed_row({2, 5, 4, 3}, {5, 3, 3, 3}, {2, 1}, {1, 0}),
+      transposed_row({2, 6, 3, 4}, {6, 2, 3, 2}, {{3, 2}, {3, 0}, 2, {2, 4}}, 1),
+      transposed_row({1, 4, 1, 9}, {4, 1, 1, 4}, {{1, 3}, {0, 1}, 4}, {0, 2}).frozen(0),
+      transposed_row({2, 3, 3, 3}, {3, 5, 2, 2}, {1, 0, 1, 3}, 2),
+      transposed_row({2, 3, 3, 3}, {3, 5, 1, 1}, {1, 0, 1, 2}, 1),
   };
+  for (int trial = 0; trial < 24; ++trial) rows.push_back(random_conv_row(trial));
+  return rows;
 }
 
 Rows pool_rows() {
   Rows rows = {
-      ties_row({2, 5, 6, 7}, {2}),   ties_row({2, 36, 7, 7}, {3, 2, 1}), global_pool_row({0, 3, 2, 2}),
-      global_pool_row({3, 5, 1, 1}), global_pool_row({2, 7, 3, 5}),      global_pool_row({2, 64, 17, 17}),
+      ties_row({2, 5, 6, 7}, {2}),        ties_row({1, 3, 4, 130}, {{2, 128}, 1}),
+      ties_row({2, 36, 7, 7}, {3, 2, 1}), global_pool_row({0, 3, 2, 2}),
+      global_pool_row({3, 5, 1, 1}),      global_pool_row({2, 7, 3, 5}),
+      global_pool_row({2, 64, 17, 17}),
   };
   // The options are kernel, stride and padding.
   for (const bool maximum : {true, false}) {
@@ -262,6 +338,10 @@ Rows pool_rows() {
                                 pool_row(maximum, {2, 19, 7, 8}, {3, 2, 1}),
                                 pool_row(maximum, {1, 20, 5, 5}, {3, 1, 1}).unaligned(),
                                 pool_row(maximum, {1, 2, 9, 8}, {2, 3}),
+                                pool_row(maximum, {2, 4, 6, 9}, {{2, 3}}),
+                                pool_row(maximum, {2, 5, 7, 9}, {{2, 5}, {1, 3}, {0, 2}}),
+                                pool_row(maximum, {2, 8, 1, 21}, {{1, 3}, {1, 2}, {0, 1}}),
+                                pool_row(maximum, {1, 260, 16, 16}, {16}),
                                 pool_row(maximum, {1, 17, 4, 4}, {2}).with_nan(0, 0),
                                 pool_row(maximum, {1, 16, 5, 5}, {3, 2, 1}).with_nan(0, 31),
                                 pool_row(maximum, {4, 64, 24, 24}, {2}).large(),
