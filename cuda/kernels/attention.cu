@@ -138,8 +138,9 @@ __global__ void __launch_bounds__(kAttentionThreads) attention_kernel(Attention 
 
 // With p a probability and m its dropout factor, a score's gradient is p · (m · dout·value - dout·out).
 // This kernel also leaves each query's dout·out in `centers`, for the next.
+// Left to itself, the compiler spills a register to fit more than four blocks on a multiprocessor.
 template <int Features>
-__global__ void __launch_bounds__(kAttentionThreads)
+__global__ void __launch_bounds__(kAttentionThreads, 4)
     query_gradient_kernel(Attention args, const float* dout, float* centers, AttentionGradients to) {
   using Tiles = AttentionTiles<Features>;
   __shared__ typename Tiles::Vectors queries, douts, keys, values;
