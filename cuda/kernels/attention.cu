@@ -15,6 +15,9 @@
 namespace ringlet::RINGLET_GPU {
 namespace {
 
+// On a multiprocessor. Left to itself, the compiler spills registers to fit more.
+constexpr int kQueryGradientBlocks = 4, kKeyGradientBlocks = 3;
+
 // The tile of tokens that a block owns. Tokens are counted from the start of their sequence.
 class OwnTile {
  public:
@@ -138,9 +141,8 @@ __global__ void __launch_bounds__(kAttentionThreads) attention_kernel(Attention 
 
 // With p a probability and m its dropout factor, a score's gradient is p · (m · dout·value - dout·out).
 // This kernel also leaves each query's dout·out in `centers`, for the next.
-// Left to itself, the compiler spills a register to fit more than four blocks on a multiprocessor.
 template <int Features>
-__global__ void __launch_bounds__(kAttentionThreads, 4)
+__global__ void __launch_bounds__(kAttentionThreads, kQueryGradientBlocks)
     query_gradient_kernel(Attention args, const float* dout, float* centers, AttentionGradients to) {
   using Tiles = AttentionTiles<Features>;
   __shared__ typename Tiles::Vectors queries, douts, keys, values;
@@ -196,7 +198,7 @@ __global__ void __launch_bounds__(kAttentionThreads, 4)
 // The same gradients of the scores, transposed: rows are keys, and the queries stream past,
 // those of one head after those of another.
 template <int Features>
-__global__ void __launch_bounds__(kAttentionThreads)
+__global__ void __launch_bounds__(kAttentionThreads, kKeyGradientBlocks)
     key_value_gradient_kernel(Attention args, const float* dout, const float* centers,
                               AttentionGradients to) {
   using Tiles = AttentionTiles<Features>;
