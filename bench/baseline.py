@@ -17,7 +17,7 @@ import models
 import torch
 import torch.distributed as dist
 import torch.nn.functional as F
-from inputs import GPT2_TOKENS, GPT2_VOCABULARY
+from inputs import FRESH_MODELS, GPT2_TOKENS, GPT2_VOCABULARY
 from torch import Tensor, nn
 from workloads import GPT2_TRAINED_BLOCKS, WORKLOADS, Workload
 
@@ -34,10 +34,21 @@ def gpt2(batch: int, device: str) -> tuple[nn.Module, Loss]:
     return model, lambda net: net(tokens, labels=tokens).loss
 
 
+def fresh_model(name: str, batch: int, device: str) -> tuple[nn.Module, Loss]:
+    import transformers
+
+    settings, length = FRESH_MODELS[name]
+    config = transformers.AutoConfig.for_model(**settings, use_cache=False)
+    tokens = torch.randint(config.vocab_size, (batch, length), device=device)
+    return transformers.AutoModelForCausalLM.from_config(config), lambda net: net(tokens, labels=tokens).loss
+
+
 def model_and_loss(workload: Workload, device: str) -> tuple[nn.Module, Loss]:
     batch = workload.batch
     if workload.model == "gpt2":
         return gpt2(batch, device)
+    if workload.model in FRESH_MODELS:
+        return fresh_model(workload.model, batch, device)
     if workload.model == "toy":
         return models.Toy(*workload.toy_size), lambda net: F.mse_loss(
             net(torch.randn(batch, 10, device=device)), torch.randn(batch, 5, device=device)

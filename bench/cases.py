@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from inputs import Inputs
+from inputs import FRESH_MODELS, Inputs
 from workloads import ringlet_command, run, train
 
 Figures = dict[str, float]
@@ -58,6 +58,8 @@ class Runner:
                 cases[f"{name}/{ranks}"] = Case(
                     partial(self.step, name, ranks), partial(self.recipe, name, ranks)
                 )
+        for name in FRESH_MODELS:
+            cases[f"{name}/1"] = Case(partial(self.step, name, 1), partial(self.recipe, name, 1))
         for name, size in ALL_REDUCE_BYTES.items():
             cases[f"allreduce-{name}/2"] = Case(
                 partial(self.all_reduce, size), partial(self.recipe, f"allreduce:{size}", 2)

@@ -18,6 +18,27 @@ GPT2_TOKENS = 71  # in a full row
 # GPT-2 spells the 68 bytes that cannot be printed with the characters from 256 on.
 GPT2_BYTE_TOKENS = [chr(code) for code in (*range(33, 127), *range(161, 173), *range(174, 256 + 68))]
 PICTURE_CLASSES, PICTURE_SIDE = 200, 64
+# Models that train from fresh weights, each as its config.json and the tokens of a block.
+FRESH_MODELS: dict[str, tuple[dict[str, object], int]] = {
+    "small_gpt": (
+        {"model_type": "gpt2", "vocab_size": 257, "n_positions": 64, "n_layer": 4, "n_head": 4, "n_embd": 128}
+        | {
+            "embd_pdrop": 0.0,
+            "attn_pdrop": 0.0,
+            "resid_pdrop": 0.0,
+            "bos_token_id": 256,
+            "eos_token_id": 256,
+        },
+        64,
+    ),
+    # The sizes of SmolLM2-135M.
+    "llama": (
+        {"model_type": "llama", "vocab_size": 49152, "hidden_size": 576, "intermediate_size": 1536}
+        | {"num_hidden_layers": 30, "num_attention_heads": 9, "num_key_value_heads": 3}
+        | {"tie_word_embeddings": True},
+        256,
+    ),
+}
 
 
 def write_digits(folder: Path) -> None:
@@ -58,6 +79,19 @@ def gpt2_shapes(vocabulary: int, positions: int, width: int, blocks: int) -> dic
     return shapes
 
 
+def write_byte_tokenizer(folder: Path) -> None:
+    tokens = [*GPT2_BYTE_TOKENS, "<|endoftext|>"]
+    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
+    (folder / "merges.txt").write_text("#version: 0.2\n")
+
+
+def write_fresh_model(folder: Path, name: str) -> None:
+    """A Hugging Face folder without weights, and `text.txt` to train on."""
+    write_byte_tokenizer(folder)
+    (folder / "config.json").write_text(json.dumps(FRESH_MODELS[name][0]))
+    (folder / "text.txt").write_text("".join(random.Random(0).choices(string.ascii_lowercase, k=200_000)))
+
+
 def write_gpt2(folder: Path) -> None:
     """A Hugging Face folder with random weights and a token for each byte, and `rows.txt` of full rows."""
     generator = random.Random(0)
@@ -71,9 +105,7 @@ def write_gpt2(folder: Path) -> None:
         file.write(struct.pack("<Q", len(text)) + text)
         file.writelines(noise[: total - start] for start in range(0, total, len(noise)))
 
-    tokens = [*GPT2_BYTE_TOKENS, "<|endoftext|>"]
-    (folder / "vocab.json").write_text(json.dumps({token: index for index, token in enumerate(tokens)}))
-    (folder / "merges.txt").write_text("#version: 0.2\n")
+    write_byte_tokenizer(folder)
     (folder / "config.json").write_text('{"model_type": "gpt2"}')
     rows = ("".join(generator.choices(string.ascii_lowercase, k=GPT2_TOKENS)) for _ in range(1920))
     (folder / "rows.txt").write_text("\n".join(rows) + "\n")
@@ -94,6 +126,9 @@ class Inputs:
 
     def gpt2(self) -> Path:
         return self._made("gpt2", write_gpt2)
+
+    def fresh_model(self, name: str) -> Path:
+        return self._made(name, lambda folder: write_fresh_model(folder, name))
 
     def _made(self, name: str, write: Callable[[Path], None]) -> Path:
         folder = self.folder / name

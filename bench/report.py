@@ -134,6 +134,10 @@ def other_rows(results: Results) -> Iterator[list[str]]:
         lambda: median("gpt2/1", "pytorch") / median("gpt2-prompts/1"),
         Goal(3),
     )
+    for name, case, least in (("a small GPT", "small_gpt/1", 2.5), ("a Llama of 135M", "llama/1", 1.6)):
+        with suppress(KeyError):
+            times = f"{duration(median(case))} against {duration(median(case, 'pytorch'))} in PyTorch"
+            yield [f"A step of {name} from scratch: {times}", *Goal(least).cells(results.speedup(case))]
     for count in STREAMED_PER_CLASS:
         with suppress(KeyError):
             title = f"Peak memory when streaming from {count * PICTURE_CLASSES:,} pictures"

@@ -10,7 +10,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from inputs import PICTURE_CLASSES, PICTURE_SIDE, Inputs
+from inputs import FRESH_MODELS, PICTURE_CLASSES, PICTURE_SIDE, Inputs
 
 GPT2_TRAINED_BLOCKS = 3
 # The stem's width, then each block's.
@@ -39,6 +39,8 @@ WORKLOADS = {
     "resnet18": Workload("resnet18", 128, "adam", 11),
     "mobilenet": Workload("mobilenet", 128, "momentum", 11, images=(3, PICTURE_SIDE, PICTURE_CLASSES)),
     "gpt2": Workload("gpt2", 8, "adamw", 7),
+    "small_gpt": Workload("small_gpt", 12, "adamw", 100),
+    "llama": Workload("llama", 2, "adamw", 5),
     "toy-4096": Workload("toy", 20, "sgd", 3, toy_size=(4096, 5)),
     "gpt2-96": Workload("gpt2", 96, "adamw", 1),
 }
@@ -86,7 +88,7 @@ def run(command: Sequence[object], environment: Mapping[str, str] | None = None)
 def train(command: Sequence[object]) -> dict[str, float]:
     """Runs a training program. Returns its last eval and done events, `process_seconds` and `peak_mib`."""
     with tempfile.TemporaryDirectory() as folder:
-        finished = run([*command, "--out", Path(folder) / "run"])
+        finished = run([*command, "--out", Path(folder) / "run"], {"RINGLET_TOKEN_CACHE": folder})
         figures = {"process_seconds": finished.seconds, "peak_mib": finished.peak_mib}
         with open(Path(folder) / "run" / "metrics.jsonl") as lines:
             for event in map(json.loads, lines):
@@ -102,6 +104,10 @@ def ringlet_command(name: str, programs: Path, inputs: Inputs, steps: int | None
     if workload.model == "gpt2":
         data = ["--data", inputs.gpt2() / "rows.txt", "--val-fraction", 0, "--truncate"]
         command = [programs / "gpt2_ddp", "--init", inputs.gpt2(), *data]
+    elif workload.model in FRESH_MODELS:
+        folder, length = inputs.fresh_model(workload.model), FRESH_MODELS[workload.model][1]
+        data = ["--pack", "--data", folder / "text.txt", "--max-length", length]
+        command = [programs / "gpt2_ddp", "--from-scratch", "--init", folder, *data]
     elif workload.model == "toy":
         command = [programs / "toy_ddp", "--h", workload.toy_size[0], "--layers", workload.toy_size[1]]
     elif workload.model == "mobilenet":

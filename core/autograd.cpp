@@ -89,14 +89,7 @@ class BackwardPass {
 
   // Runs one node, then frees its gradient and whatever its closure kept.
   void pass_through(TensorState& result) {
-    if (std::exchange(result.has_grad, false)) {
-      const Span span(result.node->op, Phase::backward);
-      node = result.node.get();
-      name_layer(node->inputs);
-      node->backward(std::exchange(result.grad, {}));
-      node = nullptr;
-    }
-    result.node->backward = nullptr;
+    run_closure(result);
     Journal::note_op_done();
     for (const Tensor& input : std::exchange(result.node->inputs, {})) {
       TensorState& state = input.state();
@@ -125,6 +118,19 @@ void add_into(const Tensor& sum, const Tensor& a, const Tensor& b) {
 }
 
 }  // namespace
+
+bool& is_recording() { return recording; }
+
+void run_closure(TensorState& result) {
+  if (std::exchange(result.has_grad, false)) {
+    const Span span(result.node->op, Phase::backward);
+    const Node* outer = std::exchange(BackwardPass::running->node, result.node.get());
+    name_layer(result.node->inputs);
+    result.node->backward(std::exchange(result.grad, {}));
+    BackwardPass::running->node = outer;
+  }
+  result.node->backward = nullptr;
+}
 
 // Checking at the read catches a user's closure too, and passes over inputs that no closure looks at.
 void require_unchanged(const TensorState& tensor) {

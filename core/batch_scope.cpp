@@ -39,4 +39,11 @@ BatchScope::Draw BatchScope::draw() {
   return {};
 }
 
+BatchScope::Draw BatchScope::next_draw() {
+  for (const BatchScope* scope = newest; scope != nullptr; scope = scope->older_) {
+    if (scope->keys_.defined()) return {scope->keys_, scope->draws_};
+  }
+  return {};
+}
+
 }  // namespace ringlet

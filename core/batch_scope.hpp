@@ -2,6 +2,7 @@
 #pragma once
 
 #include <cstdint>
+#include <utility>
 
 #include <ringlet/core/tensor.hpp>
 
@@ -32,6 +33,11 @@ class BatchScope {
     uint32_t number = 0;
   };
   static Draw draw();
+  // What `draw` would give, and a scope that draws the same masks again from there.
+  static Draw next_draw();
+  BatchScope(Share share, Tensor keys, uint32_t drawn) : BatchScope(share, std::move(keys)) {
+    draws_ = drawn;
+  }
 
  private:
   Share share_;

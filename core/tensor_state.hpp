@@ -70,6 +70,11 @@ inline bool fills_its_storage(const Tensor& tensor) {
   return tensor.bytes() == tensor.state().storage->bytes();
 }
 
+// False under NoGrad and during a backward pass.
+bool& is_recording();
+// During a backward pass: hands `result`'s gradient, if it has one, to its closure, and frees both.
+void run_closure(TensorState& result);
+
 // Throws if a backward closure is running, and `tensor` was written after the closure was recorded.
 void require_unchanged(const TensorState& tensor);
 

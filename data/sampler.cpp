@@ -1,8 +1,10 @@
 #include <ringlet/data/sampler.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <limits>
 #include <numeric>
+#include <utility>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/hash.hpp>
@@ -16,6 +18,23 @@ namespace {
 int64_t portion(int64_t left, int64_t room, LastStep last_step) {
   if (left <= room) return left;
   return last_step == LastStep::even && 2 * (left - room) < room ? (left + 1) / 2 : room;
+}
+
+// Entry `place` of the permutation of `count` numbers that `key` names. A Feistel network permutes all
+// numbers of an even count of bits, and is applied again to a result that lies beyond `count`.
+int32_t permuted(int64_t place, int64_t count, uint32_t key) {
+  constexpr uint32_t kRounds = 8;
+  const int half = static_cast<int>(std::bit_width(static_cast<uint64_t>(count)) + 1) / 2;
+  const uint32_t mask = (1U << half) - 1;
+  auto number = static_cast<uint32_t>(place);
+  do {
+    uint32_t left = number >> half, right = number & mask;
+    for (uint32_t round = 0; round < kRounds; ++round) {
+      left = std::exchange(right, left ^ (draw(draw(~key, round), right) & mask));
+    }
+    number = left << half | right;
+  } while (number >= count);
+  return static_cast<int32_t>(number);
 }
 
 }  // namespace
@@ -48,7 +67,9 @@ Sampler::Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerO
 void Sampler::seek(int64_t epoch, int64_t position) {
   Random random({options_.seed, static_cast<uint64_t>(epoch)});
   epoch_key_ = static_cast<uint32_t>(random.bits());
-  if (options_.shuffle) {
+  if (!options_.stores_order) {
+    order_.resize(std::min(sample_count_, options_.step_size(ranks_)));
+  } else if (options_.shuffle) {
     order_ = random.permutation(sample_count_);
   } else {
     order_.resize(sample_count_);
@@ -59,7 +80,7 @@ void Sampler::seek(int64_t epoch, int64_t position) {
 }
 
 std::optional<Sampler::Draw> Sampler::next() {
-  if (position_ >= std::ssize(order_)) return std::nullopt;
+  if (order_.empty() || position_ >= sample_count_) return std::nullopt;
   const int64_t step_room = options_.step_size(ranks_);
   const int64_t batch_room = std::min(ranks_ * options_.batch_size, step_room);
   const int64_t step_size = portion(sample_count_ - step_start_, step_room, options_.last_step);
@@ -69,14 +90,22 @@ std::optional<Sampler::Draw> Sampler::next() {
   const bool drops_rest = options_.last_step == LastStep::drop && sample_count_ - step_start_ < 2 * step_room;
   const int64_t step_end = drops_rest ? sample_count_ : step_start_ + step_size;
 
+  const int64_t first = options_.stores_order ? 0 : step_start_;  // the place of `order_` in the epoch
+  if (!options_.stores_order && position_ == step_start_) {
+    for (int64_t entry = first; entry < first + step_size; ++entry) {
+      order_[entry - first] =
+          options_.shuffle ? permuted(entry, sample_count_, epoch_key_) : static_cast<int32_t>(entry);
+    }
+  }
+
   Draw dealt{.place = {.global_count = step_size,
                        .step_end = step_end,
                        .ends_step = batch_end == step_start_ + step_size,
                        .full = step_size == step_room && batch_end - position_ == batch_room},
-             .step_samples = std::span(order_).subspan(step_start_, step_size)};
+             .step_samples = std::span(order_).subspan(step_start_ - first, step_size)};
   dealt.samples.reserve((batch_end - position_) / ranks_ + 1);
   for (int64_t entry = position_ + rank_; entry < batch_end; entry += ranks_) {
-    dealt.samples.push_back(order_[entry]);
+    dealt.samples.push_back(order_[entry - first]);
   }
   dealt.place.share = {static_cast<float>(dealt.samples.size()) / static_cast<float>(step_size), ranks_};
   Journal::note_batch(dealt.samples, dealt.place.ends_step);

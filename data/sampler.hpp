@@ -31,6 +31,8 @@ struct SamplerOptions {
   LastStep last_step = LastStep::keep;
   // The samples of a step, which the ranks need not divide. With 0 it is ranks × batch size × accumulation.
   int64_t global_batch = 0;
+  // If not, a shuffled order is another, which is computed a step at a time and so takes no memory.
+  bool stores_order = true;
 
   int64_t step_size(int ranks) const {
     return global_batch > 0 ? global_batch : ranks * batch_size * grad_accum;
@@ -52,7 +54,7 @@ class Sampler {
   struct Draw {
     BatchPlace place;
     std::vector<int32_t> samples;           // this rank's
-    std::span<const int32_t> step_samples;  // the whole step's; valid until the next `seek`
+    std::span<const int32_t> step_samples;  // the whole step's; valid until the next `seek` or step
   };
 
   Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerOptions& options);
@@ -68,7 +70,7 @@ class Sampler {
   int64_t sample_count_;
   int rank_, ranks_;
   SamplerOptions options_;
-  std::vector<int32_t> order_;
+  std::vector<int32_t> order_;  // the epoch's, or the step's where that is not stored
   uint32_t epoch_key_ = 0;
   int64_t step_start_ = 0, position_ = 0;
 };

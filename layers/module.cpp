@@ -3,11 +3,25 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/recompute.hpp>
 #include <ringlet/core/tensor_state.hpp>
 
 namespace ringlet {
 
 Tensor Module::forward(const Tensor& /*x*/) { fail("this module has no forward pass on a single tensor"); }
+
+Tensor Module::operator()(const Tensor& x) {
+  return run_pass(x, [this](const Tensor& input) { return forward(input); });
+}
+
+Tensor Module::run_pass(const Tensor& x, const std::function<Tensor(const Tensor&)>& pass) {
+  if (!recomputes_) return pass(x);
+  const auto in_this_mode = [this, pass, was_training = training_](const Tensor& input) {
+    if (training_ != was_training) fail("backward: train() or eval() has changed a module that recomputes");
+    return pass(input);
+  };
+  return recompute(in_this_mode, x, named_buffers());
+}
 
 std::vector<Tensor> Module::parameters() const {
   std::vector<Tensor> distinct;

@@ -1,6 +1,7 @@
 // A part of a model: it owns named tensors and other modules.
 #pragma once
 
+#include <functional>
 #include <memory>
 #include <string>
 #include <utility>
@@ -27,7 +28,9 @@ class Module {
 
   // A module that takes more than one tensor has a method of its own, and leaves this one to throw.
   virtual Tensor forward(const Tensor& x);
-  Tensor operator()(const Tensor& x) { return forward(x); }
+  Tensor operator()(const Tensor& x);
+  // From now on a call keeps only its input, and runs again in the backward pass: less memory for more time.
+  void set_recompute(bool recomputes = true) { recomputes_ = recomputes; }
 
   // Every parameter, frozen or not, once.
   std::vector<Tensor> parameters() const;
@@ -57,6 +60,8 @@ class Module {
   }
   Tensor add_parameter(std::string name, const Tensor& tensor);
   Tensor add_buffer(std::string name, const Tensor& tensor);
+  // pass(x), as `set_recompute` says. For a forward method of more arguments, which `pass` captures by value.
+  Tensor run_pass(const Tensor& x, const std::function<Tensor(const Tensor&)>& pass);
 
  private:
   using Registry = std::vector<NamedTensor>;
@@ -64,7 +69,7 @@ class Module {
 
   Registry parameters_, buffers_;
   std::vector<std::pair<std::string, std::unique_ptr<Module>>> children_;
-  bool training_ = true;
+  bool training_ = true, recomputes_ = false;
 };
 
 }  // namespace ringlet

@@ -47,14 +47,16 @@ struct TaskTraits {
   std::string validation_fingerprint;  // if it has changed on a resume, the best score starts afresh
   bool has_test_set = false;
 
-  std::vector<Metric> metrics;  // at most 13
-  std::string best_by;          // the best weights have most of this sum, or without one the least loss
-  std::string loss_epoch_tag;   // as a Metric's
-  std::string augmentation;     // for people to read
+  std::vector<Metric> metrics;   // at most 13
+  std::string best_by;           // the best weights have most of this sum, or without one the least loss
+  std::string loss_epoch_tag;    // as a Metric's
+  std::string augmentation;      // for people to read
+  double tokens_per_sample = 0;  // of a language task whose speed is shown in tokens
 
   // Every full batch lies at the same addresses and runs the same kernels, so a graph can replay its step.
   bool repeats = false;
-  // False where an epoch is a single step: evaluating and saving then wait for the end of the run.
+  // False where an epoch's end is no event: evaluating and saving then wait for their steps, or the run's
+  // end.
   bool saves_each_epoch = true;
   // The ranks confirm each batch to each other, so that they can save if `load_batch` throws on one of them.
   // Data that lies decoded in memory can do without that exchange.

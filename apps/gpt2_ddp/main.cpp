@@ -1,4 +1,4 @@
-// Fine-tunes a Hugging Face GPT-2 on a table of prompts, or continues a text with it.
+// Trains a GPT-2 or a Llama, on prompts or on running text, or continues a text with it.
 #include <apps/language/program.hpp>
 #include <ringlet/train/launch.hpp>
 
@@ -6,7 +6,8 @@ namespace rl = ringlet;
 
 int main(int argc, char** argv) {
   rl::Flags flags(
-      "Fine-tunes a Hugging Face GPT-2 on a table of prompts. --init takes its folder or hub name.");
+      "Trains a GPT-2 or a Llama on prompts or running text: --from-scratch, or from --init, a Hugging Face "
+      "folder or hub name.");
   rl::LanguageSettings settings;
   settings.add_flags(flags);
 

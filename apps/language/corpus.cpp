@@ -3,7 +3,7 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
-#include <ringlet/data/text/text_files.hpp>
+#include <ringlet/data/text/token_files.hpp>
 
 namespace ringlet {
 namespace {
@@ -21,18 +21,23 @@ TextRules choose_rules(const LanguageSettings& settings, const std::optional<Tex
     if (settings.training.eval_only && !settings.chooses_cutting()) rules = *saved;
     rules.split = saved->split.fraction > 0 ? saved->split : TextRules().split;
     rules.trained = saved->trained;
+    rules.trained_starts = saved->trained_starts;
     rules.format_1_fingerprint.reset();
   }
   if (settings.max_length) rules.max_length = settings.max_length;
   rules.max_words = settings.max_words.value_or(rules.max_words);
   rules.truncates |= settings.truncates;
+  // --eval reads running text as such, in blocks of any length, unless a flag of rows says otherwise.
+  const bool wants_rows = settings.truncates || settings.max_words || settings.refuses_packing;
+  rules.packs = settings.packs || (saved && saved->packs && settings.training.eval_only && !wants_rows);
+  if (saved && rules.packs != saved->packs && !settings.max_length) rules.max_length.reset();
   rules.split.fraction = settings.val_fraction.value_or(rules.split.fraction);
   if (settings.split_seed) rules.split.seed = *settings.split_seed;
   return rules;
 }
 
 DocumentRules document_rules(const LanguageSettings& settings, const TextRules& rules,
-                             const Gpt2Config& config) {
+                             const LanguageSizes& config) {
   const int64_t length = rules.max_length.value_or(std::min(kRecipeLength, config.positions));
   if (length > config.positions) {
     fail<InputError>("--max-length {} exceeds the model's {} positions", length, config.positions);
@@ -77,12 +82,19 @@ void leave_out_trained(Documents& scored, const char* name, const Documents& tra
   }
 }
 
-Corpus read_by(TextRules rules, const LanguageSettings& settings, const Gpt2Config& config,
-               Tokenizer& tokenizer) {
+Corpus read_by(TextRules rules, const LanguageSettings& settings, const LanguageSizes& config,
+               const Tokenizer& tokenizer) {
   const bool is_format_1 = rules.format_1_fingerprint.has_value();
   const DocumentRules reading = document_rules(settings, rules, config);
   Report report;
   const TextFiles files = choose_files(settings, report);
+  if (!files.train.empty() && is_token_file(files.train[0])) {
+    fail<InputError>("{} is not text; if it is a file of tokens, add --pack", files.train[0]);
+  }
+  if (!rules.trained_starts.empty()) {
+    report.emplace_back(
+        "the weights were trained with --pack, so they cannot tell which of these rows they have seen");
+  }
   Documents documents = read_documents(files.train, tokenizer, reading, report);
 
   Split split;
@@ -118,9 +130,8 @@ Corpus read_by(TextRules rules, const LanguageSettings& settings, const Gpt2Conf
                 .test = {std::move(test), reading},
                 .rules = std::move(rules),
                 .report = std::move(report)};
-  const uint64_t of_train = fingerprint_of(corpus.train.rows());
-  corpus.fingerprint =
-      fmt::format("{:016x}", is_format_1 ? fingerprint_of(corpus.held_out.rows(), of_train) : of_train);
+  const uint64_t of_train = corpus.train.fingerprint();
+  corpus.fingerprint = fmt::format("{:016x}", is_format_1 ? corpus.held_out.fingerprint(of_train) : of_train);
   return corpus;
 }
 
@@ -131,8 +142,7 @@ std::optional<Corpus> read_as_before(const TextRules& saved, LanguageSettings se
   settings.val_fraction.reset();
   if (saved.split.fraction > 0) settings.val_data.clear();
   try {
-    Tokenizer tokenizer = load_tokenizer(folder.path(), true);
-    return read_by(saved, settings, folder.config(), tokenizer);
+    return read_by(saved, settings, folder.sizes(), folder.tokenizer(true));
   } catch (const InputError&) {
     return std::nullopt;  // the reading that follows says what is wrong, if anything is
   }
@@ -140,9 +150,20 @@ std::optional<Corpus> read_as_before(const TextRules& saved, LanguageSettings se
 
 }  // namespace
 
-Corpus read_corpus(const LanguageSettings& settings, const ModelFolder& folder, Tokenizer& tokenizer,
-                   const std::optional<TextRules>& saved) {
+Corpus read_corpus(const LanguageSettings& settings, const ModelFolder& folder, const Tokenizer& tokenizer,
+                   const std::optional<TextRules>& saved, int threads) {
   TextRules rules = choose_rules(settings, saved);
+  if (rules.packs) {
+    Report report;
+    const TextFiles files = choose_files(settings, report);
+    const bool inherits = saved && saved->packs && (settings.training.earlier || saved->split.fraction > 0);
+    const auto fraction =
+        settings.val_fraction || inherits ? std::optional(rules.split.fraction) : std::nullopt;
+    Corpus corpus =
+        read_running_corpus(settings, files, std::move(rules), fraction, tokenizer, folder.sizes(), threads);
+    corpus.report.insert(corpus.report.begin(), report.begin(), report.end());
+    return corpus;
+  }
   if (saved && saved->format_1_fingerprint && !settings.training.earlier) {
     std::optional<Corpus> before = read_as_before(*saved, settings, folder);
     const bool is_same_text = before && before->fingerprint == saved->format_1_fingerprint;
@@ -157,7 +178,7 @@ Corpus read_corpus(const LanguageSettings& settings, const ModelFolder& folder, 
     if (is_same_text || (before && saved->split.fraction > 0))
       rules.trained = std::move(before->rules.trained);
   }
-  return read_by(std::move(rules), settings, folder.config(), tokenizer);
+  return read_by(std::move(rules), settings, folder.sizes(), tokenizer);
 }
 
 }  // namespace ringlet

@@ -3,27 +3,11 @@
 
 #include <apps/language/language_settings.hpp>
 #include <apps/language/model_folder.hpp>
+#include <apps/language/row_set.hpp>
 #include <apps/language/text_rules.hpp>
+#include <ringlet/data/text/text_files.hpp>
 
 namespace ringlet {
-
-// Rows, with the documents that they lie in.
-class RowSet {
- public:
-  RowSet() = default;
-  RowSet(Documents documents, const DocumentRules& rules)
-      : documents_(std::move(documents)), rows_(rows_of(documents_, rules)) {}
-  RowSet(RowSet&&) = default;
-  RowSet& operator=(RowSet&&) = default;
-
-  const Documents& documents() const { return documents_; }
-  const TokenRows& rows() const { return rows_; }
-  int64_t size() const { return std::ssize(rows_); }
-
- private:
-  Documents documents_;
-  TokenRows rows_;
-};
 
 struct Corpus {
   RowSet train, held_out, test;
@@ -32,8 +16,14 @@ struct Corpus {
   std::vector<std::string> report;
 };
 
-// `saved` are the rules of the run that is being resumed, or else those of --init.
-Corpus read_corpus(const LanguageSettings& settings, const ModelFolder& folder, Tokenizer& tokenizer,
-                   const std::optional<TextRules>& saved);
+// `saved` are the rules of the run that is being resumed, or else those of --init. Only running text is
+// tokenized on several threads.
+Corpus read_corpus(const LanguageSettings& settings, const ModelFolder& folder, const Tokenizer& tokenizer,
+                   const std::optional<TextRules>& saved, int threads);
+
+// Its part for `rules` that pack. A fraction that is left out is chosen to suit the text's size.
+Corpus read_running_corpus(const LanguageSettings& settings, const TextFiles& files, TextRules rules,
+                           std::optional<double> fraction, const Tokenizer& tokenizer,
+                           const LanguageSizes& sizes, int threads);
 
 }  // namespace ringlet

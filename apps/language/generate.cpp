@@ -33,13 +33,13 @@ int32_t choose_token(const std::vector<float>& logits, const Sampling& sampling,
   return ids[std::ranges::lower_bound(running_weights, random.uniform(0, nucleus)) - running_weights.begin()];
 }
 
-std::vector<int32_t> generate(const Gpt2& model, const std::vector<int32_t>& prompt, int64_t most,
-                              int32_t end_of_text, const Sampling& sampling, Random random) {
-  Gpt2::Memory memory = model.new_memory(std::ssize(prompt) + most);
+std::vector<int32_t> generate(const LanguageModel& model, const std::vector<int32_t>& prompt, int64_t most,
+                              const std::vector<int32_t>& ends, const Sampling& sampling, Random random) {
+  KeyValueCache cache(std::ssize(prompt) + most);
   std::vector<int32_t> continuation;
   for (std::vector<int32_t> unseen = prompt; std::ssize(continuation) < most;) {
-    const int32_t next = choose_token(model.next_logits(unseen, memory).values(), sampling, random);
-    if (next == end_of_text) break;
+    const int32_t next = choose_token(model.next_logits(unseen, cache).values(), sampling, random);
+    if (std::ranges::count(ends, next) > 0) break;
     continuation.push_back(next);
     unseen = {next};
   }

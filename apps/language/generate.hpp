@@ -5,7 +5,7 @@
 #include <vector>
 
 #include <ringlet/core/random.hpp>
-#include <ringlet/layers/models/gpt2.hpp>
+#include <ringlet/layers/models/language_model.hpp>
 
 namespace ringlet {
 
@@ -18,8 +18,8 @@ struct Sampling {
 // The temperature applies first, then `top_k`, then `top_p`, as in transformers.
 int32_t choose_token(const std::vector<float>& logits, const Sampling& sampling, Random& random);
 
-// The tokens after `prompt`: up to `end_of_text`, which is left out, and at most `most`.
-std::vector<int32_t> generate(const Gpt2& model, const std::vector<int32_t>& prompt, int64_t most,
-                              int32_t end_of_text, const Sampling& sampling, Random random);
+// The tokens after `prompt`: up to one of `ends`, which is left out, and at most `most`.
+std::vector<int32_t> generate(const LanguageModel& model, const std::vector<int32_t>& prompt, int64_t most,
+                              const std::vector<int32_t>& ends, const Sampling& sampling, Random random);
 
 }  // namespace ringlet

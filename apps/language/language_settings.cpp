@@ -18,16 +18,33 @@ void LanguageSettings::add_flags(Flags& flags) {
           "default all but the last quarter")
       .fixed();
   flags.number("--dropout", dropout, "Every dropout probability; by default the model's own", {0, 1});
+  flags.toggle("--recompute", recomputes, "Compute each block again in the backward pass, to save memory");
+
+  flags.section("From scratch");
+  flags
+      .toggle("--from-scratch", from_scratch,
+              "Train fresh weights, of --init's configuration or of these sizes")
+      .fixed();
+  flags.number("--n-layer", fresh.blocks, "Blocks; by default --init's, or 12", {1, 1024}).fixed();
+  flags.number("--n-head", fresh.heads, "Attention heads; by default --init's, or 12", {1, 1 << 16}).fixed();
+  flags.number("--n-embd", fresh.width, "The width; by default --init's, or 768", {1, 1 << 16}).fixed();
+  flags
+      .text("--tokenizer", fresh.tokenizer,
+            "`bytes`, or a model's folder or hub name; by default --init's, or bytes")
+      .local();
 
   flags.section("Data");
   flags.list("--data", data, "A Parquet, CSV, TSV, JSON Lines or text file, or a folder of them").local();
+  flags
+      .toggle("--pack", packs, "Train on running text, or files of tokens, in blocks of --max-length targets")
+      .fixed();
   flags.text("--column", column, "The column of prompts; by default `prompt`");
   flags.text("--completion-column", completion_column,
              "The column that follows the prompt and is scored; by default `completion`, and '' for none");
-  flags.number(
-      "--max-length", max_length,
-      "The most tokens in a row; by default 71, or the model's positions for a prompt with its completion",
-      {2, 1e9});
+  flags.number("--max-length", max_length,
+               "The most tokens in a row; by default 71, or the model's positions for a prompt with its "
+               "completion; with --pack, the model's positions up to 1024",
+               {2, 1e9});
   flags.toggle("--truncate", truncates, "Cut a longer text there; by default it goes on in further rows");
   flags.number("--max-words", max_words, "Drop texts of more words; by default, and with 0, all stay",
                {0, 1e15});
@@ -57,12 +74,27 @@ void LanguageSettings::add_flags(Flags& flags) {
 }
 
 void LanguageSettings::resolve(const Flags& flags) {
-  if (training.init.empty()) training.init = model.empty() ? "openai-community/gpt2" : model;
+  if (training.init.empty()) training.init = model.empty() && !from_scratch ? "openai-community/gpt2" : model;
+  if (from_scratch) flags.refuse({"--eval"}, "--from-scratch, whose weights are random");
+  if (const Flags::Words sizes = flags.given_among({"From scratch"}, {"--from-scratch"});
+      !sizes.empty() && !from_scratch) {
+    fail<InputError>("{} belongs to --from-scratch", sizes[0]);
+  }
+  fresh.positions = max_length.value_or(fresh.positions);
+  refuses_packing = !packs && flags.given("--pack");
+  if (packs) {
+    flags.refuse({"--truncate", "--max-words", "--split-seed"}, "--pack, which takes all text in order");
+    // A block is far longer than a prompt, and a corpus than a table of them.
+    if (!flags.chosen("--batch-size")) training.batch_size = 8;
+    if (!flags.chosen("--epochs")) training.epochs = 1;
+    if (!flags.chosen("--eval-every") && training.evaluates) training.eval_every = 250;
+  }
   training.check(flags);
 
   if (prompt) {
-    const Flags::Words others = flags.given_among(
-        {"Data", "Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"}, {"--init", "--seed"});
+    const Flags::Words others = flags.given_among({"Data", "From scratch", "Training", "Optimizer", "Files",
+                                                   "--unfreeze-from", "--dropout", "--recompute"},
+                                                  {"--init", "--seed"});
     if (!others.empty()) {
       fail<InputError>("--generate only continues a text, so {} does not go with it", others[0]);
     }
@@ -85,9 +117,10 @@ std::vector<std::string> LanguageSettings::notices(const Flags& flags) const {
   if (shows_data) {
     Flags::Words used = {"--init", "--eval", "--resume"};
     if (training.resume) used.emplace_back("--out");
-    unused = flags.given_among({"Training", "Optimizer", "Files", "--unfreeze-from", "--dropout"}, used);
+    unused = flags.given_among(
+        {"Training", "Optimizer", "Files", "--unfreeze-from", "--dropout", "--recompute"}, used);
   } else if (training.eval_only) {
-    unused = flags.given_among({"--unfreeze-from", "--dropout"});
+    unused = flags.given_among({"--unfreeze-from", "--dropout", "--recompute"});
   } else if (prompt && sampling.temperature == 0) {
     unused = flags.given_among({"--top-k", "--top-p", "--seed"});
   }

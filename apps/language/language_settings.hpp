@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <apps/language/generate.hpp>
+#include <apps/language/model_folder.hpp>
 #include <ringlet/train/settings.hpp>
 
 namespace ringlet {
@@ -23,6 +24,9 @@ struct LanguageSettings {
   std::string model;
   std::string unfreeze_from;      // a block's number, "all", or empty for the last quarter
   std::optional<double> dropout;  // by default the model's own
+  bool from_scratch = false;
+  FreshModel fresh;
+  bool recomputes = false;
 
   std::vector<std::string> data, val_data, test_data;
   std::optional<std::string> column, completion_column;
@@ -30,6 +34,7 @@ struct LanguageSettings {
   std::optional<int64_t> max_length, max_words, split_seed;
   std::optional<double> val_fraction;
   bool truncates = false;
+  bool packs = false, refuses_packing = false;  // --pack, and --pack=false
   bool shows_data = false;
 
   std::optional<std::string> prompt;

@@ -7,7 +7,6 @@
 #include <set>
 
 #include <ringlet/data/text/json_file.hpp>
-#include <ringlet/data/text/tokenizer.hpp>
 #include <ringlet/io/hub_cache.hpp>
 #include <ringlet/train/weights.hpp>
 
@@ -15,46 +14,6 @@ namespace ringlet {
 namespace {
 
 namespace fs = std::filesystem;
-
-constexpr int kLargestHead = 128;  // of causal_attention
-
-Activation activation_named(const std::string& name) {
-  if (name == "gelu_new" || name == "gelu_pytorch_tanh" || name == "gelu_fast") return Activation::gelu_tanh;
-  if (name == "gelu") return Activation::gelu;
-  if (name == "relu") return Activation::relu;
-  fail<InputError>(
-      "activation_function must be gelu, gelu_new, gelu_pytorch_tanh, gelu_fast or relu, not '{}'", name);
-}
-
-// A missing key has GPT-2's value, as in transformers.
-Gpt2Config config_from(const Json& file) {
-  const auto type = member_or<std::string>(file, "model_type", "gpt2");
-  if (type != "gpt2") fail<InputError>("the model_type is '{}', not 'gpt2'", type);
-
-  // GPT2Config takes the names that other models have for its sizes, and these win.
-  const auto key = [&](const char* own, const char* alias) { return file.contains(alias) ? alias : own; };
-  Gpt2Config config;
-  config.vocabulary_size = number_in(file, "vocab_size", config.vocabulary_size, 1, 1 << 24);
-  config.positions =
-      number_in(file, key("n_positions", "max_position_embeddings"), config.positions, 2, 1 << 24);
-  config.width = number_in(file, key("n_embd", "hidden_size"), config.width, 1, 1 << 16);
-  config.inner_width = number_in(file, "n_inner", 4 * config.width, 1, 1 << 20);
-  config.blocks = number_in(file, key("n_layer", "num_hidden_layers"), config.blocks, 1, 1024);
-  config.heads = number_in(file, key("n_head", "num_attention_heads"), config.heads, 1, 1 << 16);
-  config.activation = activation_named(member_or<std::string>(file, "activation_function", "gelu_new"));
-  config.epsilon = number_in(file, "layer_norm_epsilon", config.epsilon, 0, 1);
-  config.embedding_dropout = number_in(file, "embd_pdrop", config.embedding_dropout, 0, 1);
-  config.attention_dropout = number_in(file, "attn_pdrop", config.attention_dropout, 0, 1);
-  config.residual_dropout = number_in(file, "resid_pdrop", config.residual_dropout, 0, 1);
-  config.ties_head = member_or(file, "tie_word_embeddings", config.ties_head);
-  config.scales_by_head_size = member_or(file, "scale_attn_weights", config.scales_by_head_size);
-  config.scales_by_depth = member_or(file, "scale_attn_by_inverse_layer_idx", config.scales_by_depth);
-  if (config.width % config.heads != 0 || config.width / config.heads > kLargestHead) {
-    fail<InputError>("n_embd {} must divide into n_head {} heads of at most {}", config.width, config.heads,
-                     kLargestHead);
-  }
-  return config;
-}
 
 // transformers ends a generated text at the id that these files name, whatever the tokenizer says.
 void name_end_of_text(Json& file, int32_t id, int64_t vocabulary_size) {
@@ -68,13 +27,40 @@ void name_end_of_text(Json& file, int32_t id, int64_t vocabulary_size) {
 }
 
 // transformers loads weights in the type that the configuration names, and ours are float32.
-std::string config_to_save(Json file) {
-  file["model_type"] = "gpt2";
-  file["architectures"] = {"GPT2LMHeadModel"};
+std::string config_to_save(Json file, const Architecture& architecture) {
+  file["model_type"] = architecture.model_type;
+  file["architectures"] = {architecture.class_name};
   for (const char* key : {"dtype", "torch_dtype"}) {
     if (file.contains(key)) file[key] = "float32";
   }
   return file.dump(2) + "\n";
+}
+
+// A size has GPT-2's name in a GPT-2, unless that has the common one too.
+void set_sizes(Json& file, const FreshModel& fresh) {
+  const bool is_gpt2 = member_or<std::string>(file, "model_type", "gpt2") == "gpt2";
+  const auto set = [&](const char* of_gpt2, const char* common, std::optional<int64_t> size) {
+    if (is_gpt2 && size) file.erase(common);
+    if (size) file[is_gpt2 ? of_gpt2 : common] = *size;
+  };
+  set("n_layer", "num_hidden_layers", fresh.blocks);
+  set("n_head", "num_attention_heads", fresh.heads);
+  set("n_embd", "hidden_size", fresh.width);
+}
+
+// Hugging Face's files without what they repeat or can compute: a tied head, and rotary frequencies.
+TensorFile without_redundant(TensorFile file, const Architecture& architecture) {
+  const StoredTensor *embedding = find_weight(file, architecture.embedding),
+                     *head = find_weight(file, "lm_head.weight");
+  const bool repeats = architecture.sizes.ties_head && embedding != nullptr && head != nullptr;
+  if (repeats && embedding->read() != head->read()) {
+    fail<InputError>("{} differs from '{}', though tie_word_embeddings is set", head->origin,
+                     architecture.embedding);
+  }
+  std::erase_if(file.tensors, [&](const auto& entry) {
+    return (repeats && &entry.second == head) || entry.first.ends_with(".rotary_emb.inv_freq");
+  });
+  return file;
 }
 
 TensorFile read_shards(const fs::path& index) {
@@ -104,45 +90,109 @@ TensorFile read_weights_in(const fs::path& folder) {
 
 }  // namespace
 
-std::string find_gpt2(const std::string& name) {
-  const auto is_whole = [](const std::string& folder) {
+std::string find_language_model(const std::string& name, bool needs_weights) {
+  const auto is_whole = [=](const std::string& folder) {
     const auto has = [&](const char* file) { return fs::exists(fs::path(folder) / file); };
     const bool has_tokenizer = has("tokenizer.json") || (has("vocab.json") && has("merges.txt"));
-    return has("config.json") && has_tokenizer && std::ranges::any_of(kWeightFiles, has);
+    return has("config.json") && has_tokenizer && (!needs_weights || std::ranges::any_of(kWeightFiles, has));
   };
-  return find_model_folder(name, {{"*.json", "merges.txt", "model*.safetensors"}, is_whole});
+  HubNeeds needs{{"*.json", "merges.txt"}, is_whole};
+  if (needs_weights) needs.files.emplace_back("model*.safetensors");
+  return find_model_folder(name, needs);
 }
 
 ModelFolder::ModelFolder(std::string path, std::string weights)
-    : path_(std::move(path)), weights_path_(std::move(weights)) {
+    : path_(std::move(path)), weights_path_(std::move(weights)), tokenizer_folder_(path_) {
   if (!fs::exists(path_ + "/config.json")) {
     fail<InputError>("{} is no Hugging Face model: it has no config.json{}", path_,
                      fs::exists(path_ + "/best/config.json") ? ". A run's model is in its folder best" : "");
   }
   with_json_file(path_ + "/config.json", [&](const Json& file) {
-    config_ = config_from(file);
-    small_files_["config.json"] = config_to_save(file);
+    architecture_ = architecture_of(file);
+    small_files_["config.json"] = config_to_save(file, architecture_);
   });
-  const auto keep = [&](const char* name) {
-    if (fs::exists(path_ + "/" + name)) small_files_[name] = read_file(path_ + "/" + name);
-  };
-  std::ranges::for_each(kTokenizerFiles, keep);
+  keep_tokenizer_files();
   if (fs::exists(path_ + "/generation_config.json")) {
     with_json_file(path_ + "/generation_config.json",
                    [&](const Json& file) { small_files_["generation_config.json"] = file.dump(); });
   }
 }
 
+ModelFolder ModelFolder::from_scratch(const std::string& like, const FreshModel& fresh) {
+  ModelFolder folder = like.empty() ? ModelFolder() : ModelFolder(like);
+  folder.is_fresh_ = true;
+  Json config = {
+      {"n_positions", fresh.positions}, {"embd_pdrop", 0.0}, {"attn_pdrop", 0.0}, {"resid_pdrop", 0.0}};
+  if (!like.empty()) config = Json::parse(folder.small_files_.at("config.json"));
+  set_sizes(config, fresh);
+  if (like.empty() || !fresh.tokenizer.empty()) {
+    folder.replace_tokenizer(fresh.tokenizer.empty() || fresh.tokenizer == "bytes"
+                                 ? ""
+                                 : find_language_model(fresh.tokenizer, false));
+    config["vocab_size"] = folder.tokenizer().size();
+    for (const char* key : {"bos_token_id", "eos_token_id", "pad_token_id", "tokenizer_class"})
+      config.erase(key);
+  }
+  folder.architecture_ = architecture_of(config);
+  folder.small_files_["config.json"] = config_to_save(config, folder.architecture_);
+  return folder;
+}
+
+void ModelFolder::keep_tokenizer_files() {
+  for (const char* name : kTokenizerFiles) {
+    const fs::path file = fs::path(tokenizer_folder_) / name;
+    if (fs::exists(file)) small_files_[name] = read_file(file);
+  }
+}
+
+void ModelFolder::replace_tokenizer(const std::string& folder) {
+  tokenizer_folder_ = folder;
+  small_files_.clear();
+  if (folder.empty()) {
+    small_files_ = byte_tokenizer_files();
+    return;
+  }
+  const Tokenizer loaded = tokenizer();
+  keep_tokenizer_files();
+  // transformers would otherwise choose a class by the model's type, and that class has its own ways.
+  std::string& text = small_files_["tokenizer_config.json"];
+  Json settings = text.empty() ? Json::object() : Json::parse(text);
+  settings["tokenizer_class"] =
+      small_files_.contains("tokenizer.json") ? "PreTrainedTokenizerFast" : "GPT2Tokenizer";
+  settings["eos_token"] = loaded.decode(std::vector{loaded.end_of_text()});
+  text = settings.dump(2) + "\n";
+}
+
+Tokenizer ModelFolder::tokenizer(bool as_in_format_1) const {
+  return tokenizer_folder_.empty() ? byte_tokenizer() : load_tokenizer(tokenizer_folder_, as_in_format_1);
+}
+
+std::string ModelFolder::name() const {
+  return is_fresh_ ? "the model of --from-scratch" : fmt::format("the model of {}/config.json", path_);
+}
+
+std::vector<int32_t> ModelFolder::further_ends() const {
+  const auto file = small_files_.find("generation_config.json");
+  if (file == small_files_.end()) return {};
+  std::vector<int32_t> ids;
+  const Json ends = member_or(Json::parse(file->second), "eos_token_id", Json());
+  for (const Json& id : ends.is_array() ? ends : Json::array()) {
+    if (id.is_number_integer()) ids.push_back(id.get<int32_t>());
+  }
+  return ids;
+}
+
 void ModelFolder::set_end_of_text(int32_t id) {
   for (const char* name : {"config.json", "generation_config.json"}) {
     if (!small_files_.contains(name)) continue;
     Json file = Json::parse(small_files_[name]);
-    name_end_of_text(file, id, config_.vocabulary_size);
+    name_end_of_text(file, id, sizes().vocabulary_size);
     small_files_[name] = file.dump(2) + "\n";
   }
 }
 
 bool ModelFolder::has_weights() const {
+  if (is_fresh_) return false;
   return !weights_path_.empty() || std::ranges::any_of(kWeightFiles, [&](const char* name) {
     return fs::exists(fs::path(path_) / name);
   });
@@ -164,33 +214,33 @@ void ModelFolder::check_sizes() const {
     fail<InputError>("{}: '{}' has shape [{}], but the model needs [{}], as {}/config.json says", file.path,
                      name, fmt::join(stored->shape, ", "), fmt::join(shape, ", "), path_);
   };
+  const int blocks = sizes().blocks;
   const bool has_head_alone =
-      find_weight(file, "wte.weight") == nullptr && find_weight(file, "lm_head.weight") != nullptr;
-  check(has_head_alone ? "lm_head.weight" : "wte.weight", {config_.vocabulary_size, config_.width});
-  check("wpe.weight", {config_.positions, config_.width});
-  check(fmt::format("h.{}.mlp.c_fc.weight", config_.blocks - 1), {config_.width, config_.inner_width});
-  if (const std::string beyond = fmt::format("h.{}.mlp.c_fc.weight", config_.blocks);
-      find_weight(file, beyond) != nullptr) {
-    fail<InputError>("{} holds '{}', but the model of {}/config.json has only {} blocks", file.path, beyond,
-                     path_, config_.blocks);
+      find_weight(file, architecture_.embedding) == nullptr && find_weight(file, "lm_head.weight") != nullptr;
+  check(has_head_alone ? "lm_head.weight" : architecture_.embedding,
+        {sizes().vocabulary_size, sizes().width});
+  for (const auto& [name, shape] : architecture_.others) check(name, shape);
+  const auto in_block = [&](int block) {
+    return fmt::format("{}{}{}", architecture_.block_prefix, block, architecture_.block_matrix.name);
+  };
+  check(in_block(blocks - 1), architecture_.block_matrix.shape);
+  if (find_weight(file, in_block(blocks)) != nullptr) {
+    fail<InputError>("{} holds '{}', but {} has only {} blocks", file.path, in_block(blocks), name(), blocks);
   }
 }
 
-std::vector<std::string> ModelFolder::load_into(Gpt2& model) const {
-  const TensorFile& file = weights();
-  // A tied matrix may stand under either name. Under both, the body's loading checks that the two are equal.
-  const bool has_embedding = std::ranges::any_of(
-      file.tensors, [](const auto& entry) { return entry.first.ends_with("wte.weight"); });
-  return load_weights(config_.ties_head && has_embedding ? model.body() : model, file);
+std::vector<std::string> ModelFolder::load_into(LanguageModel& model) const {
+  if (is_fresh_) return {};
+  return load_weights(model, without_redundant(weights(), architecture_));
 }
 
-void ModelFolder::save(const Gpt2& model, const std::string& destination, Metadata metadata) const {
+void ModelFolder::save(const LanguageModel& model, const std::string& destination, Metadata metadata) const {
   std::error_code error;
   fs::create_directories(destination, error);
   if (error) fail("cannot create {}: {}", destination, error.message());
 
   std::vector<NamedTensor> tensors = model.state();
-  if (config_.ties_head) {
+  if (sizes().ties_head) {
     std::erase_if(tensors, [](const NamedTensor& named) { return named.name == "lm_head.weight"; });
   }
   for (const auto& [name, content] : small_files_) write_file(fs::path(destination) / name, content);

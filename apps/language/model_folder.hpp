@@ -1,4 +1,4 @@
-// A GPT-2 as Hugging Face stores it: a folder with a configuration, a tokenizer and weights.
+// A language model as Hugging Face stores it: a folder with a configuration, a tokenizer and weights.
 #pragma once
 
 #include <map>
@@ -6,8 +6,9 @@
 #include <string>
 #include <vector>
 
+#include <apps/language/architecture.hpp>
+#include <ringlet/data/text/tokenizer.hpp>
 #include <ringlet/io/tensor_file.hpp>
-#include <ringlet/layers/models/gpt2.hpp>
 
 namespace ringlet {
 
@@ -16,15 +17,29 @@ inline constexpr const char* kWeightFiles[] = {"model.safetensors", "model.safet
                                                "pytorch_model.bin", "pytorch_model.bin.index.json"};
 
 // `name` itself if it is a folder, and else that model's folder in the Hugging Face cache.
-std::string find_gpt2(const std::string& name);
+std::string find_language_model(const std::string& name, bool needs_weights = true);
+
+// What --from-scratch changes in a configuration.
+struct FreshModel {
+  std::optional<int64_t> blocks, heads, width;
+  std::string tokenizer;     // "bytes", a folder or a hub name; or empty
+  int64_t positions = 1024;  // where there is no configuration to go by
+};
 
 class ModelFolder {
  public:
   // `weights` is a file that stands in for the folder's own weights, or empty.
   explicit ModelFolder(std::string path, std::string weights = "");
+  // A model that has no weights yet, like the one in a folder. If `like` is empty, it is a GPT-2 over bytes.
+  static ModelFolder from_scratch(const std::string& like, const FreshModel& fresh);
 
-  const std::string& path() const { return path_; }
-  const Gpt2Config& config() const { return config_; }
+  // For messages.
+  std::string name() const;
+  const Architecture& architecture() const { return architecture_; }
+  const LanguageSizes& sizes() const { return architecture_.sizes; }
+  Tokenizer tokenizer(bool as_in_format_1 = false) const;
+  // The tokens that end a generated text, where generation_config.json lists several.
+  std::vector<int32_t> further_ends() const;
 
   bool has_weights() const;
   // Opened on first use.
@@ -32,17 +47,23 @@ class ModelFolder {
   // Throws an InputError, before a model takes any memory, if the weights have other sizes than config.json.
   void check_sizes() const;
   // Returns notices for the user.
-  std::vector<std::string> load_into(Gpt2& model) const;
+  std::vector<std::string> load_into(LanguageModel& model) const;
 
   // The id that training ends each text with, for the saved folder to name.
   void set_end_of_text(int32_t id);
   // Writes a folder like this one, with `model`'s weights.
-  void save(const Gpt2& model, const std::string& destination, Metadata metadata) const;
+  void save(const LanguageModel& model, const std::string& destination, Metadata metadata) const;
 
  private:
-  std::string path_, weights_path_;
+  ModelFolder() = default;
+  void keep_tokenizer_files();
+  // It drops all other small files. An empty name stands for bytes.
+  void replace_tokenizer(const std::string& folder);
+
+  std::string path_, weights_path_, tokenizer_folder_;
+  bool is_fresh_ = false;
   mutable std::optional<TensorFile> weights_;
-  Gpt2Config config_;
+  Architecture architecture_;
   // The configuration and the tokenizer, read at the start, since training may outlast the folder.
   std::map<std::string, std::string> small_files_;
 };

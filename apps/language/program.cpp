@@ -37,13 +37,19 @@ void print_result(const std::string& line) {
 ModelFolder open_init(const LanguageSettings& settings) {
   const std::string& init = settings.training.init;
   std::error_code error;
+  if (settings.from_scratch) {
+    if (fs::is_regular_file(init, error)) {
+      fail<InputError>("--from-scratch takes a model's folder or hub name, but --init {} is a file", init);
+    }
+    return ModelFolder::from_scratch(init.empty() ? "" : find_language_model(init, false), settings.fresh);
+  }
   if (!fs::is_regular_file(init, error)) {
     if (!settings.model.empty() && settings.model != init) {
       fail<InputError>("--model goes with a file of weights, but --init {} is not a file", init);
     }
-    return ModelFolder(find_gpt2(init));
+    return ModelFolder(find_language_model(init));
   }
-  if (!settings.model.empty()) return ModelFolder(find_gpt2(settings.model), init);
+  if (!settings.model.empty()) return ModelFolder(find_language_model(settings.model), init);
   const fs::path beside = fs::absolute(init).parent_path();
   for (const fs::path& folder : {beside, beside / "best"}) {
     if (fs::exists(folder / "config.json")) return ModelFolder(folder, init);
@@ -89,19 +95,24 @@ struct Text {
 Text read_text(World& world, const LanguageSettings& settings, const ModelFolder& folder) {
   const std::optional<TextRules> saved = saved_rules(world, settings, folder);
   std::optional<Text> text;
-  world.take_time([&] {
+  const auto read = [&] {
     const bool resumes_format_1 = settings.training.earlier && saved && saved->format_1_fingerprint;
-    Tokenizer tokenizer = load_tokenizer(folder.path(), resumes_format_1);
-    Corpus corpus = read_corpus(settings, folder, tokenizer, saved);
+    Tokenizer tokenizer = folder.tokenizer(resumes_format_1);
+    Corpus corpus = read_corpus(settings, folder, tokenizer, saved, world.threads() * world.local_size());
     text.emplace(Text{std::move(tokenizer), std::move(corpus)});
-  });
+  };
+  // Rank 0 goes first with running text, so that it is the one to tokenize it and to show the progress.
+  if (settings.packs && world.is_main()) world.take_time(read);
+  if (settings.packs) world.broadcast("");
+  if (!text) world.take_time(read);
   return *std::move(text);
 }
 
 // The first block that trains, or nothing if --unfreeze-from freezes nothing.
 std::optional<int> first_trainable_block(const LanguageSettings& settings, int blocks) {
   const std::string& given = settings.unfreeze_from;
-  if (given == "all" || (given.empty() && !settings.training.freeze.empty())) return std::nullopt;
+  const bool has_default = settings.training.freeze.empty() && !settings.from_scratch;
+  if (given == "all" || (given.empty() && !has_default)) return std::nullopt;
   int first = blocks * 3 / 4;
   const char* end = given.data() + given.size();
   const std::from_chars_result parsed = std::from_chars(given.data(), end, first);
@@ -114,32 +125,32 @@ std::optional<int> first_trainable_block(const LanguageSettings& settings, int b
 // What a GPU lacks, its allocator reports at once. A host would fill its memory first.
 void require_room(World& world, const ModelFolder& folder, double batch_values = 0, int64_t batch_size = 0) {
   if (world.device() == Device::cuda) return;
-  const double weights = sizeof(float) * folder.config().parameters();
-  require_memory(weights, fmt::format("the model of {}/config.json", folder.path()));
+  const double weights = sizeof(float) * folder.architecture().parameters;
+  require_memory(weights, folder.name());
   require_memory(weights + sizeof(float) * batch_values, fmt::format("--batch-size {}", batch_size));
 }
 
 // At least so many values are alive during the forward pass of an average batch.
-double batch_values(const RowSet& set, int64_t batch_size, int ranks, const Gpt2Config& config,
-                    int kept_blocks) {
-  double tokens = 0;
-  for (const TokenRow& row : set.rows()) tokens += static_cast<double>(row.ids.size() - 1);
-  const double share =
-      std::min(static_cast<double>(batch_size) / std::max<double>(set.size(), 1), 1.0 / ranks);
-  const auto width = static_cast<double>(config.width), inner = static_cast<double>(config.inner_width);
-  return tokens * share * (2 * width + inner + kept_blocks * (7 * width + inner));
+double batch_values(const RowSet& set, const LanguageSettings& settings, int ranks,
+                    const LanguageSizes& sizes, int kept_blocks) {
+  const double rows = std::min<double>(settings.training.batch_size, static_cast<double>(set.size()) / ranks);
+  const auto width = static_cast<double>(sizes.width), inner = static_cast<double>(sizes.inner_width);
+  const double of_a_block = settings.recomputes ? width : 7 * width + inner;
+  return rows * set.mean_inputs() * (2 * width + inner + kept_blocks * of_a_block);
 }
 
-std::string summary_of(const Gpt2& model, const Corpus& corpus) {
+std::string summary_of(const LanguageModel& model, const Corpus& corpus) {
   int64_t all = 0, trainable = 0;
-  for (const auto& [name, tensor] : model.config().ties_head ? model.body().state() : model.state()) {
+  for (const Tensor& tensor : model.parameters()) {
     all += tensor.count();
     trainable += tensor.requires_grad() ? tensor.count() : 0;
   }
   const std::string tested =
       corpus.test.size() > 0 ? fmt::format(", and {} to test", corpus.test.size()) : "";
-  return fmt::format("{} rows to train on and {} held out{}; {} of {} parameters are trainable",
-                     corpus.train.size(), corpus.held_out.size(), tested, trainable, all);
+  const std::string rows =
+      corpus.rules.packs ? fmt::format("blocks of {} tokens", corpus.rules.max_length.value()) : "rows";
+  return fmt::format("{} {} to train on and {} held out{}; {} of {} parameters are trainable",
+                     corpus.train.size(), rows, corpus.held_out.size(), tested, trainable, all);
 }
 
 void fine_tune(World& world, const LanguageSettings& settings, const Flags& flags) {
@@ -150,31 +161,32 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
   if (world.is_main()) print_lines(stdout, corpus.report);
   if (training.eval_only && corpus.held_out.size() == 0) {
     fail<InputError>("no row is held out for --eval{}",
-                     corpus.rules.trained.to_text().empty()
+                     corpus.rules.trained.to_text().empty() && corpus.rules.trained_starts.empty()
                          ? "; give --val-data, or a higher --val-fraction"
                          : " that the weights were not trained on; give other text as --val-data");
   }
   if (!training.eval_only && corpus.train.size() == 0)
     fail<InputError>("--val-fraction 1 leaves no row to train on");
 
-  Gpt2Config config = folder.config();
-  if (settings.dropout) {
-    config.embedding_dropout = config.attention_dropout = config.residual_dropout =
-        static_cast<float>(*settings.dropout);
-  }
-  const std::optional<int> first_block = first_trainable_block(settings, config.blocks);
+  const LanguageSizes& sizes = folder.sizes();
+  const std::optional<int> first_block = first_trainable_block(settings, sizes.blocks);
   const int kept_blocks =
-      training.eval_only || !training.freeze.empty() ? 0 : config.blocks - first_block.value_or(0);
-  if (world.is_main() && !training.earlier) folder.check_sizes();
+      training.eval_only || !training.freeze.empty() ? 0 : sizes.blocks - first_block.value_or(0);
+  if (world.is_main() && !training.earlier && !settings.from_scratch) folder.check_sizes();
   const RowSet& rows = training.eval_only ? corpus.held_out : corpus.train;
-  require_room(world, folder, batch_values(rows, training.batch_size, world.size(), config, kept_blocks),
+  require_room(world, folder, batch_values(rows, settings, world.size(), sizes, kept_blocks),
                training.batch_size);
-  Gpt2 model(config);
-  if (first_block) model.freeze_below(*first_block);
-  training.freeze_parameters(model);
-  if (world.is_main()) print_lines(stdout, {summary_of(model, corpus)});
+  const std::unique_ptr<LanguageModel> model = folder.architecture().make(settings.dropout);
+  if (settings.from_scratch && !training.earlier) {
+    Random random({static_cast<uint64_t>(training.seed)});
+    world.take_time([&] { model->initialize(random, folder.architecture().first_deviation); });
+  }
+  if (first_block) model->freeze_below(*first_block);
+  if (settings.recomputes) model->recompute_blocks();
+  training.freeze_parameters(*model);
+  if (world.is_main()) print_lines(stdout, {summary_of(*model, corpus)});
 
-  LanguageTask task(model, folder, corpus, world, training.sampling(model));
+  LanguageTask task(*model, folder, tokenizer, corpus, world, settings);
   const std::string out = train(world, task, training, flags).folder;
   if (out.empty() || fs::exists(out + "/best.safetensors")) return;
   world.take_time([&] { task.on_best(out); });
@@ -183,9 +195,9 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
 
 void print_continuation(World& world, const LanguageSettings& settings) {
   const ModelFolder folder = open_model(settings);
-  const Gpt2Config& config = folder.config();
-  Tokenizer tokenizer = load_tokenizer(folder.path());
-  std::vector<int32_t> prompt = tokenizer.encode(*settings.prompt);
+  const LanguageSizes& config = folder.sizes();
+  const Tokenizer tokenizer = folder.tokenizer();
+  std::vector<int32_t> prompt = tokenizer.encode_from_start(*settings.prompt);
   if (prompt.empty()) prompt = {tokenizer.end_of_text()};  // which also begins a text
   check_ids(prompt, tokenizer, config.vocabulary_size);
   const int64_t room = config.positions - std::ssize(prompt);
@@ -196,12 +208,14 @@ void print_continuation(World& world, const LanguageSettings& settings) {
 
   folder.check_sizes();
   require_room(world, folder);
-  Gpt2 model(config);
-  model.eval();
-  print_lines(stderr, folder.load_into(model));
+  const std::unique_ptr<LanguageModel> model = folder.architecture().make(std::nullopt);
+  model->eval();
+  print_lines(stderr, folder.load_into(*model));
+  std::vector<int32_t> ends = folder.further_ends();
+  ends.push_back(tokenizer.end_of_text());
   const std::vector<int32_t> continuation =
-      generate(model, prompt, std::min(settings.max_new_tokens, room), tokenizer.end_of_text(),
-               settings.sampling, Random({static_cast<uint64_t>(settings.training.seed)}));
+      generate(*model, prompt, std::min(settings.max_new_tokens, room), ends, settings.sampling,
+               Random({static_cast<uint64_t>(settings.training.seed)}));
   print_result(*settings.prompt + tokenizer.decode(continuation));
   std::fflush(stdout);
   if (std::ssize(continuation) == room && room < settings.max_new_tokens) {
@@ -215,7 +229,9 @@ void print_rows(World& world, const LanguageSettings& settings) {
   print_lines(stderr, corpus.report);
   for (const auto& [side, set] : {std::pair("train", &corpus.train), std::pair("held-out", &corpus.held_out),
                                   std::pair("test", &corpus.test)}) {
-    for (const TokenRow& row : set->rows()) {
+    std::vector<int32_t> room;
+    for (int64_t index = 0; index < set->size(); ++index) {
+      const TokenRow row = set->row(index, room);
       const std::string scored =
           row.first_target > 1 ? fmt::format(R"(,"first_target":{})", row.first_target) : "";
       print_result(fmt::format(R"({{"side":"{}","ids":[{}],"text":{}{}}})", side, fmt::join(row.ids, ","),

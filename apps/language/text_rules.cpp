@@ -19,6 +19,7 @@ void read_fields(const Json& fields, TextRules& rules) {
   }
   rules.max_words = number_in(fields, "max_words", rules.max_words, 0, 1e15);
   rules.truncates = member_or(fields, "truncate", rules.truncates);
+  rules.packs = member_or(fields, "pack", rules.packs);
   rules.split.fraction = number_in(fields, "val_fraction", rules.split.fraction, 0, 1);
   rules.split.seed = member_or(fields, "split_seed", rules.split.seed);
 }
@@ -52,6 +53,10 @@ std::optional<TextRules> TextRules::from(const Metadata& metadata, const std::st
     const Json fields = Json::parse(metadata.at(kRulesKey), nullptr, false);
     if (!fields.is_object()) fail<InputError>("it is no JSON object");
     read_fields(fields, rules);
+    for (const auto& [tokens, signature] :
+         member_or(fields, "trained_starts", std::vector<std::pair<int64_t, uint64_t>>())) {
+      rules.trained_starts.push_back({tokens, signature});
+    }
     if (fields.contains("format_1_fingerprint")) {
       rules.format_1_fingerprint = member_or<std::string>(fields, "format_1_fingerprint", "");
     }
@@ -67,6 +72,9 @@ Metadata TextRules::metadata() const {
                  {"truncate", truncates},
                  {"val_fraction", split.fraction},
                  {"split_seed", split.seed}};
+  if (packs) fields["pack"] = true;
+  for (const auto& [tokens, signature] : trained_starts)
+    fields["trained_starts"].push_back({tokens, signature});
   if (max_length) fields["max_length"] = *max_length;
   if (format_1_fingerprint) fields["format_1_fingerprint"] = *format_1_fingerprint;
   return {{kRulesKey, fields.dump()}, {kTrainedKey, trained.to_text()}};

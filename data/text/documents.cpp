@@ -18,18 +18,9 @@ int64_t row_length(const Document& document, const DocumentRules& rules) {
   return document.first_target > 1 ? rules.max_pair_length : rules.max_length;
 }
 
-// Without the marks at its end, and the white space between and after them.
-std::string_view without_end_marks(std::string_view text, std::string_view mark) {
-  while (!mark.empty() && without_trailing_space(text).ends_with(mark)) {
-    text = without_trailing_space(text);
-    text.remove_suffix(mark.size());
-  }
-  return text;
-}
-
 class DocumentReader {
  public:
-  DocumentReader(Tokenizer& tokenizer, const DocumentRules& rules)
+  DocumentReader(const Tokenizer& tokenizer, const DocumentRules& rules)
       : tokenizer_(tokenizer), rules_(rules), mark_(rules.heeds_marks ? tokenizer.end_mark() : "") {}
 
   void read(const std::string& path, std::vector<std::string>& report) {
@@ -86,14 +77,14 @@ class DocumentReader {
     Document document;
     if (has_text && !is_wordy) {
       require_memory(kMemoryPerToken * static_cast<double>(text.size()), path);
-      document.ids = tokenizer_.encode(text);
+      document.ids = tokenizer_.encode_from_start(text);
     }
     if (document.ids.empty()) {
       ++(is_wordy ? wordy_ : blank_);
       return;
     }
     // A token that reaches from the prompt into the completion is the completion's.
-    const std::vector<int32_t> prompt = tokenizer_.encode(text.substr(0, prompt_size));
+    const std::vector<int32_t> prompt = tokenizer_.encode_from_start(text.substr(0, prompt_size));
     const int64_t shared = std::ranges::mismatch(prompt, document.ids).in1 - prompt.begin();
     document.first_target = std::max<int64_t>(shared, 1);
     document.ids.push_back(tokenizer_.end_of_text());
@@ -107,7 +98,7 @@ class DocumentReader {
     documents_.push_back(std::move(document));
   }
 
-  Tokenizer& tokenizer_;
+  const Tokenizer& tokenizer_;
   const DocumentRules& rules_;
   std::string mark_;
   Documents documents_;
@@ -117,6 +108,14 @@ class DocumentReader {
 
 }  // namespace
 
+std::string_view without_end_marks(std::string_view text, std::string_view mark) {
+  while (!mark.empty() && without_trailing_space(text).ends_with(mark)) {
+    text = without_trailing_space(text);
+    text.remove_suffix(mark.size());
+  }
+  return text;
+}
+
 void check_ids(Ids ids, const Tokenizer& tokenizer, int64_t vocabulary_size) {
   if (const int32_t id = std::ranges::max(ids); id >= vocabulary_size) {
     fail<InputError>(
@@ -125,7 +124,7 @@ void check_ids(Ids ids, const Tokenizer& tokenizer, int64_t vocabulary_size) {
   }
 }
 
-Documents read_documents(const std::vector<std::string>& files, Tokenizer& tokenizer,
+Documents read_documents(const std::vector<std::string>& files, const Tokenizer& tokenizer,
                          const DocumentRules& rules, std::vector<std::string>& report) {
   if (files.empty()) return {};
   // Tokens take about as many bytes as their text. A Parquet file may be mostly other columns.
@@ -146,8 +145,8 @@ Ids ids_in_use(const Document& document, const DocumentRules& rules) {
   return rules.truncates ? ids.first(std::min(std::ssize(ids), row_length(document, rules))) : ids;
 }
 
-TokenRows rows_of(const Documents& documents, const DocumentRules& rules) {
-  TokenRows rows;
+std::vector<TokenRow> rows_of(const Documents& documents, const DocumentRules& rules) {
+  std::vector<TokenRow> rows;
   for (const Document& document : documents) {
     const Ids ids = ids_in_use(document, rules);
     const int64_t length = row_length(document, rules), size = std::ssize(ids), first = document.first_target;
@@ -167,7 +166,7 @@ uint64_t hash_of(Ids ids, uint64_t seed) {
   return seed;
 }
 
-uint64_t fingerprint_of(const TokenRows& rows, uint64_t hash) {
+uint64_t fingerprint_of(const std::vector<TokenRow>& rows, uint64_t hash) {
   hash += rows.size();
   for (const TokenRow& row : rows) hash = hash_of(row.ids, hash + row.targets() + 1);
   return hash;

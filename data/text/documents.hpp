@@ -27,7 +27,6 @@ struct TokenRow {
 
   int64_t targets() const { return std::ssize(ids) - first_target; }
 };
-using TokenRows = std::vector<TokenRow>;
 
 struct DocumentRules {
   ColumnRequest columns;         // without a path
@@ -39,23 +38,26 @@ struct DocumentRules {
   int64_t vocabulary_size = 0;
 };
 
+// Without the marks at its end, and the white space between and after them.
+std::string_view without_end_marks(std::string_view text, std::string_view mark);
+
 // Throws an InputError for a token that a model of this size lacks.
 void check_ids(Ids ids, const Tokenizer& tokenizer, int64_t vocabulary_size);
 
 // Reads and tokenizes the files in turn. It adds to `report` how many rows it kept, dropped and cut.
-Documents read_documents(const std::vector<std::string>& files, Tokenizer& tokenizer,
+Documents read_documents(const std::vector<std::string>& files, const Tokenizer& tokenizer,
                          const DocumentRules& rules, std::vector<std::string>& report);
 
 // What is left of a document if the rules truncate.
 Ids ids_in_use(const Document& document, const DocumentRules& rules);
 
 // A further row begins with the last token of the one before, so that each target is scored once.
-TokenRows rows_of(const Documents& documents, const DocumentRules& rules);
+std::vector<TokenRow> rows_of(const Documents& documents, const DocumentRules& rules);
 
 // Weights store results of it, so it may never change.
 uint64_t hash_of(Ids ids, uint64_t seed);
 // Goes on from `hash`.
-uint64_t fingerprint_of(const TokenRows& rows, uint64_t hash = 0);
+uint64_t fingerprint_of(const std::vector<TokenRow>& rows, uint64_t hash = 0);
 
 // Rows laid end to end, without padding.
 struct PackedRows {

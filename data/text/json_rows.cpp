@@ -96,11 +96,11 @@ std::optional<TextColumn> read_json_column(std::string_view text, const ColumnRe
   };
   const char opening = text[text.find_first_not_of(" \t\r\n")];
   const bool begins_with_object = opening == '{' && parse(*first, false).is_object();
-  const bool is_array = opening == '[' && (must_be_json || Json::accept(text));
+  const bool is_array = opening == '[' && request.first_line == 1 && (must_be_json || Json::accept(text));
   if (!must_be_json && !begins_with_object && !is_array) return std::nullopt;
 
   JsonRows rows(request);
-  size_t number = 0;
+  size_t number = request.first_line - 1;
   try {
     if (is_array) {
       for (const Json& row : parse(text)) rows.add(row, "row", ++number);

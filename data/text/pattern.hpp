@@ -10,10 +10,11 @@ namespace ringlet {
 
 class Pattern {
  public:
+  // Its errors are InputErrors, since a tokenizer's file may give the expression.
   explicit Pattern(const std::string& expression);
 
-  // The first match at or after `start`. `text` must be valid UTF-8.
-  std::optional<std::string_view> find(std::string_view text, size_t start);
+  // The first match at or after `start`. `text` must be valid UTF-8. Several threads may search at once.
+  std::optional<std::string_view> find(std::string_view text, size_t start) const;
 
  private:
   struct Compiled;

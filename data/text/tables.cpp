@@ -7,6 +7,7 @@
 #include <ringlet/core/file.hpp>
 #include <ringlet/core/memory_limit.hpp>
 #include <ringlet/data/encoding.hpp>
+#include <ringlet/data/text/pattern.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
 namespace ringlet {
@@ -53,6 +54,15 @@ std::string extension_of(const std::filesystem::path& path) {
   return last == ".gz" ? extension_of(path.stem()) : last;
 }
 
+bool is_json_name(const std::string& extension) {
+  return extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
+}
+
+bool must_be_table(const std::string& extension, const ColumnRequest& request) {
+  return extension == ".csv" || extension == ".tsv" || extension == ".tab" || request.name ||
+         !request.completion.value_or("").empty();
+}
+
 // One mark that shares its line with other text is a part of that line.
 bool is_divided_by(const std::string& mark, std::string_view text) {
   const size_t first = mark.empty() ? text.npos : text.find(mark);
@@ -96,19 +106,36 @@ TextColumn read_text_column(const ColumnRequest& request) {
   const std::string text = read_text_file(request.path, kMemoryPerByte);
   require_memory(kMemoryPerRow * static_cast<double>(count_line_ends(text)), request.path);
   const std::string extension = extension_of(request.path);
-  const bool named_json = extension == ".jsonl" || extension == ".ndjson" || extension == ".json";
-  const bool must_be_table = extension == ".csv" || extension == ".tsv" || extension == ".tab" ||
-                             request.name || !request.completion.value_or("").empty();
-  if (auto column = read_json_column(text, request, named_json)) return *std::move(column);
-  if (auto column = read_delimited_column(text, request, must_be_table)) return *std::move(column);
+  if (auto column = read_json_column(text, request, is_json_name(extension))) return *std::move(column);
+  if (auto column = read_delimited_column(text, request, must_be_table(extension, request)))
+    return *std::move(column);
   if (extension == ".parquet") {
     fail<InputError>("{} is not Parquet: it is {}", request.path, describe_content(head));
   }
   return is_divided_by(request.end_mark, text) ? read_documents(text, request.end_mark) : read_lines(text);
 }
 
+TextFormat format_of(const ColumnRequest& request) {
+  if (InputFile(request.path).head(4) == "PAR1") return TextFormat::parquet;
+  const std::string start(TextReader(request.path).peek());
+  refuse_other_content(std::string_view(start).substr(0, 512), request.path);
+  const std::string extension = extension_of(request.path), valid = repair_utf8(start);
+  const auto begins_with = [&](const char* expression) {
+    return Pattern(expression).find(valid, 0).has_value();
+  };
+
+  if (begins_with(R"(\A\s*\[\s*(\{\s*)?"([^"\\]|\\.)*+"\s*[:,\]])")) return TextFormat::other_table;
+  if (is_json_name(extension))
+    return begins_with(R"(\A\s*\[)") ? TextFormat::other_table : TextFormat::json_lines;
+  if (begins_with(R"(\A\s*\{\s*"[^"\n]*"\s*:)")) return TextFormat::json_lines;
+  if (must_be_table(extension, request) || extension == ".parquet") return TextFormat::other_table;
+  std::string_view text = without_leading_space(valid);
+  return read_delimited_column(take_line(text), request, false) ? TextFormat::other_table : TextFormat::plain;
+}
+
 std::optional<size_t> find_column(const Names& names, const ColumnRequest& request) {
-  return place_of(request.column(), names, request.path);
+  const std::optional<size_t> place = place_of(request.column(), names, request.path);
+  return place || request.name || !request.is_running ? place : place_of("text", names, request.path);
 }
 
 std::optional<size_t> find_completion(const Names& names, const ColumnRequest& request) {
@@ -133,8 +160,8 @@ void check_columns(const Names& names, const ColumnRequest& request, TextColumn&
   if (!text) fail_without(request.column(), "--column");
   if (completion == text) fail<InputError>("{}: '{}' cannot complete itself", request.path, names[*text]);
   if (completion) {
-    column.notices.push_back(
-        fmt::format("'{}' goes on with '{}', which alone is scored", names[*text], names[*completion]));
+    column.notices.push_back(fmt::format("'{}' goes on with '{}'{}", names[*text], names[*completion],
+                                         request.is_running ? "" : ", which alone is scored"));
   } else if (request.completion) {
     if (!request.completion->empty()) fail_without(*request.completion, "--completion-column");
   } else {

@@ -1,6 +1,7 @@
 // Reads a column of text, and the completions beside it, from Parquet, CSV, TSV, JSON Lines or plain text.
 #pragma once
 
+#include <cstdint>
 #include <optional>
 #include <string>
 #include <string_view>
@@ -13,6 +14,8 @@ struct ColumnRequest {
   std::optional<std::string> name;        // by default `prompt`, and then a file of plain lines will do too
   std::optional<std::string> completion;  // by default `completion` or `response`, beside `prompt`; "": none
   std::string end_mark;                   // plain text that has it is cut there, and not at its lines
+  bool is_running = false;  // for running text, where all is scored, and `text` will do for `prompt`
+  int64_t first_line = 1;   // of a part of JSON Lines
 
   std::string column() const { return name.value_or("prompt"); }
 };
@@ -25,6 +28,10 @@ struct TextColumn {
 
 // The content decides the format where it can, and otherwise the file's extension.
 TextColumn read_text_column(const ColumnRequest& request);
+
+// What a file is, judged by its name and its start alone, for readers that never hold all of it.
+enum class TextFormat { parquet, json_lines, other_table, plain };
+TextFormat format_of(const ColumnRequest& request);
 
 // ---- One function for each format
 TextColumn read_parquet_column(const ColumnRequest& request);

@@ -1,9 +1,11 @@
 #include <ringlet/data/text/tokenizer.hpp>
 
+#include <algorithm>
 #include <functional>
 #include <queue>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
 #include <ringlet/data/encoding.hpp>
 #include <ringlet/data/text/unicode.hpp>
 
@@ -35,17 +37,6 @@ std::string word_character_expression(const char* side) {
   return fmt::format(R"(\G(?{}[{}\p{{M}}\p{{Nd}}\p{{Nl}}\p{{Pc}}\x{{200C}}\x{{200D}}]))", side, kLetters);
 }
 
-// Printable bytes stand for themselves, and the others for the characters from U+0100 on.
-std::array<std::string, 256> byte_spellings() {
-  std::array<std::string, 256> spellings;
-  char32_t substitute = 0x100;
-  for (char32_t byte = 0; byte < 256; ++byte) {
-    const bool printable = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
-    append_utf8(spellings[byte], printable ? byte : substitute++);
-  }
-  return spellings;
-}
-
 // A token that is not spelled in the bytes' characters stands for itself.
 std::string bytes_of(const std::string& token,
                      const std::unordered_map<std::string, char>& byte_by_spelling) {
@@ -64,15 +55,80 @@ uint64_t pair_of(int32_t left, int32_t right) {
   return uint64_t{static_cast<uint32_t>(left)} << 32 | static_cast<uint32_t>(right);
 }
 
+// A splitter's expression, with Hugging Face's letters, numbers and white space in place of PCRE2's.
+Pattern compile_splitter(std::string_view expression) {
+  constexpr std::pair<std::string_view, const char*> kClasses[] = {
+      {R"(\p{L})", kLetters}, {R"(\p{N})", kNumbers}, {R"(\s)", kSpaces}};
+  std::string result;
+  for (bool in_brackets = false; !expression.empty();) {
+    const auto* known =
+        std::ranges::find_if(kClasses, [&](const auto& each) { return expression.starts_with(each.first); });
+    std::string_view taken = expression.substr(0, expression[0] == '\\' ? 2 : 1);
+    if (known != std::end(kClasses)) {
+      taken = known->first;
+      result += in_brackets ? known->second : fmt::format("[{}]", known->second);
+    } else {
+      result += taken == R"(\S)" && !in_brackets ? fmt::format("[^{}]", kSpaces) : std::string(taken);
+    }
+    in_brackets = taken == "[" || (in_brackets && taken != "]");
+    expression.remove_prefix(taken.size());
+  }
+  return Pattern(result);
+}
+
+uint64_t fingerprint_of(const Vocabulary& vocabulary) {
+  uint64_t hash = 0;
+  const auto add = [&](const std::string& text, uint64_t number) {
+    hash = Random({hash, std::hash<std::string>()(text), number}).bits();
+  };
+  for (const auto& [token, id] : vocabulary.ids) {  // in no order
+    hash += Random({std::hash<std::string>()(token), static_cast<uint64_t>(id)}).bits();
+  }
+  for (const auto& [left, right] : vocabulary.merges) add(left + right, left.size());
+  for (const auto& [text, token] : vocabulary.added) {
+    add(fmt::format("{} {} {} {} {}", text, token.strips_left, token.strips_right, token.single_word,
+                    token.is_special),
+        token.id);
+  }
+  for (const std::string& expression : vocabulary.splitters) add(expression, 0);
+  for (const int32_t id : vocabulary.start_ids) add("", id);
+  add(fmt::format("{} {} {} {} {}", vocabulary.end_of_text, vocabulary.adds_prefix_space,
+                  vocabulary.splits_words, vocabulary.prefers_whole_words, vocabulary.splits_special),
+      0);
+  return hash;
+}
+
 }  // namespace
+
+// Printable bytes stand for themselves, and the others for the characters from U+0100 on.
+std::array<std::string, 256> byte_spellings() {
+  std::array<std::string, 256> spellings;
+  char32_t substitute = 0x100;
+  for (char32_t byte = 0; byte < 256; ++byte) {
+    const bool printable = (byte > ' ' && byte <= '~') || (byte > 0xA0 && byte != 0xAD);
+    append_utf8(spellings[byte], printable ? byte : substitute++);
+  }
+  return spellings;
+}
+
+// A text's ids so far. Most words come again, so it remembers where the ids of each first stood.
+struct Tokenizer::Encoding {
+  std::vector<int32_t> ids;
+  std::unordered_map<std::string, std::pair<size_t, size_t>> known;
+};
 
 Tokenizer::Tokenizer(const Vocabulary& vocabulary)
     : added_(vocabulary.added),
       word_pattern_(word_expression()),
       after_word_(word_character_expression("<=")),
       before_word_(word_character_expression("=")),
+      start_ids_(vocabulary.start_ids),
       adds_prefix_space_(vocabulary.adds_prefix_space),
-      splits_special_(vocabulary.splits_special) {
+      splits_words_(vocabulary.splits_words),
+      splits_special_(vocabulary.splits_special),
+      fingerprint_(fingerprint_of(vocabulary)) {
+  for (const std::string& expression : vocabulary.splitters)
+    splitters_.push_back(compile_splitter(expression));
   const std::array<std::string, 256> spellings = byte_spellings();
   std::unordered_map<std::string, char> byte_by_spelling;
   for (int byte = 0; byte < 256; ++byte) {
@@ -83,6 +139,7 @@ Tokenizer::Tokenizer(const Vocabulary& vocabulary)
     if (!bytes_of_.emplace(id, bytes_of(token, byte_by_spelling)).second) {
       fail<InputError>("the vocabulary gives the id {} to two tokens", id);
     }
+    if (vocabulary.prefers_whole_words) whole_words_[bytes_of_[id]] = id;
   }
 
   int32_t rank = 0;
@@ -108,9 +165,9 @@ Tokenizer::Tokenizer(const Vocabulary& vocabulary)
   end_of_text_ = added_.at(vocabulary.end_of_text).id;
 }
 
-std::vector<int32_t> Tokenizer::encode(std::string_view text) {
+std::vector<int32_t> Tokenizer::encode(std::string_view text) const {
   if (find_invalid_utf8(text) != text.npos) fail<InputError>("the text '{}' is not UTF-8", repair_utf8(text));
-  std::vector<int32_t> ids;
+  Encoding encoding;
   size_t done = 0;
   for (size_t at = 0; at < text.size(); ++at) {
     const AddedTokens::value_type* added = added_token_at(text, at);
@@ -123,13 +180,23 @@ std::vector<int32_t> Tokenizer::encode(std::string_view text) {
       continue;
     }
     const std::string_view before = text.substr(done, at - done), after = text.substr(end);
-    encode_words(token.strips_left ? without_trailing_space(before) : before, ids);
-    ids.push_back(token.id);
+    encode_pieces(token.strips_left ? without_trailing_space(before) : before, 0, encoding);
+    encoding.ids.push_back(token.id);
     done = text.size() - (token.strips_right ? without_leading_space(after) : after).size();
     at = done - 1;
   }
-  encode_words(text.substr(done), ids);
+  encode_pieces(text.substr(done), 0, encoding);
+  return std::move(encoding.ids);
+}
+
+std::vector<int32_t> Tokenizer::encode_from_start(std::string_view text) const {
+  std::vector<int32_t> ids = encode(text);
+  ids.insert(ids.begin(), start_ids_.begin(), start_ids_.end());
   return ids;
+}
+
+int64_t Tokenizer::size() const {
+  return std::ranges::max_element(bytes_of_, {}, [](const auto& token) { return token.first; })->first + 1;
 }
 
 const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, size_t at) const {
@@ -139,14 +206,47 @@ const AddedTokens::value_type* Tokenizer::added_token_at(std::string_view text, 
   return nullptr;
 }
 
-void Tokenizer::encode_words(std::string_view text, std::vector<int32_t>& ids) {
-  if (adds_prefix_space_ && !text.empty() && text[0] != ' ') {
-    return encode_words(" " + std::string(text), ids);
+void Tokenizer::encode_pieces(std::string_view text, size_t splitter, Encoding& encoding) const {
+  if (text.empty()) return;
+  if (splitter == splitters_.size()) return encode_words(text, encoding);
+  size_t done = 0;
+  while (const std::optional<std::string_view> match = splitters_[splitter].find(text, done)) {
+    if (match->empty()) fail<InputError>("the tokenizer's Split pattern matches an empty text");
+    const size_t start = match->data() - text.data();
+    encode_pieces(text.substr(done, start - done), splitter + 1, encoding);
+    encode_pieces(*match, splitter + 1, encoding);
+    done = start + match->size();
+  }
+  encode_pieces(text.substr(done), splitter + 1, encoding);
+}
+
+void Tokenizer::encode_words(std::string_view text, Encoding& encoding) const {
+  if (adds_prefix_space_ && text[0] != ' ') return encode_words(" " + std::string(text), encoding);
+  std::vector<int32_t>& ids = encoding.ids;
+  if (merges_.empty() && whole_words_.empty()) {  // then it does not matter where words end
+    for (const unsigned char byte : text) {
+      if (byte_ids_[byte]) ids.push_back(*byte_ids_[byte]);
+    }
+    return;
   }
   for (size_t start = 0; start < text.size();) {
-    const std::string_view word = word_pattern_.find(text, start).value();  // every character is in a word
-    encode_word(word, ids);
+    // Every character is in a word.
+    const std::string word(splits_words_ ? word_pattern_.find(text, start).value() : text);
     start += word.size();
+    if (const auto known = encoding.known.find(word); known != encoding.known.end()) {
+      for (size_t at = known->second.first; at < known->second.second; ++at) ids.push_back(ids[at]);
+      continue;
+    }
+    const size_t first = ids.size();
+    if (const auto whole = whole_words_.find(word); whole != whole_words_.end()) {
+      ids.push_back(whole->second);
+    } else {
+      encode_word(word, ids);
+    }
+    constexpr size_t kMostKnown = 1 << 16, kLongestKnown = 64;
+    if (encoding.known.size() < kMostKnown && word.size() <= kLongestKnown) {
+      encoding.known.emplace(word, std::pair(first, ids.size()));
+    }
   }
 }
 

@@ -56,16 +56,88 @@ void add_named_token(const Json& token, Vocabulary& vocabulary) {
   if (vocabulary.added.contains(text)) vocabulary.added[text].is_special = true;
 }
 
+template <class... Args>
+[[noreturn]] void refuse(fmt::format_string<Args...> what, Args&&... args) {
+  fail<InputError>("{} is not supported: this is not GPT-2's kind of tokenizer, a byte-level BPE",
+                   fmt::format(what, std::forward<Args>(args)...));
+}
+
+std::string type_of(const Json& part) { return member_or<std::string>(part, "type", ""); }
+
+// A stage of tokenizer.json is nothing, one step, or a Sequence with its steps under `list`.
+std::vector<Json> steps_of(const Json& file, const char* stage, const char* list) {
+  const Json whole = member_or(file, stage, Json());
+  if (whole.is_null()) return {};
+  return type_of(whole) == "Sequence" ? whole.at(list).get<std::vector<Json>>() : std::vector<Json>(1, whole);
+}
+
+std::string split_expression(const Json& step) {
+  const auto behavior = member_or<std::string>(step, "behavior", "");
+  if (behavior != "Isolated") refuse("the Split pre-tokenizer's behavior '{}'", behavior);
+  if (member_or(step, "invert", false)) refuse("the Split pre-tokenizer's invert");
+  if (!step.at("pattern").contains("Regex")) refuse("the Split pre-tokenizer's String pattern");
+  return step["pattern"]["Regex"].get<std::string>();
+}
+
+void read_pre_tokenizers(const Json& file, Vocabulary& vocabulary) {
+  constexpr size_t kMostSteps = 64;  // each is a level of recursion
+  const std::vector<Json> steps = steps_of(file, "pre_tokenizer", "pretokenizers");
+  if (steps.size() > kMostSteps) refuse("a sequence of {} pre-tokenizers", steps.size());
+  for (const Json& step : steps) {
+    if (type_of(step) == "Digits") {
+      vocabulary.splitters.emplace_back(member_or(step, "individual_digits", false) ? R"(\p{N})"
+                                                                                    : R"(\p{N}+)");
+    } else if (type_of(step) == "Split") {
+      vocabulary.splitters.push_back(split_expression(step));
+    } else if (type_of(step) != "ByteLevel") {
+      refuse("the pre-tokenizer '{}'", type_of(step));
+    } else if (&step != &steps.back()) {
+      refuse("a pre-tokenizer after ByteLevel");
+    }
+  }
+  if (steps.empty() || type_of(steps.back()) != "ByteLevel") refuse("a pre_tokenizer without ByteLevel");
+  vocabulary.adds_prefix_space = member_or(steps.back(), "add_prefix_space", false);
+  vocabulary.splits_words = member_or(steps.back(), "use_regex", true);
+}
+
+// A template may put tokens before a text, as Llama 3's does.
+void read_post_processors(const Json& file, Vocabulary& vocabulary) {
+  for (const Json& step : steps_of(file, "post_processor", "processors")) {
+    if (type_of(step) == "ByteLevel") continue;  // it changes only offsets
+    if (type_of(step) != "TemplateProcessing") refuse("the post_processor '{}'", type_of(step));
+    bool is_after_text = false;
+    for (const Json& part : step.at("single")) {
+      if (is_after_text) refuse("a post_processor that adds tokens after the text");
+      is_after_text = part.contains("Sequence");
+      if (is_after_text) continue;
+      const auto name = part.at("SpecialToken").at("id").get<std::string>();
+      for (const Json& id : step.at("special_tokens").at(name).at("ids")) {
+        vocabulary.start_ids.push_back(id_from(id, name));
+      }
+    }
+  }
+}
+
 void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
   const Json& model = file.at("model");
-  const Json splitter = member_or(file, "pre_tokenizer", Json());
-  if (member_or<std::string>(model, "type", "BPE") != "BPE" ||
-      member_or<std::string>(splitter, "type", "") != "ByteLevel" ||
-      !member_or(splitter, "use_regex", true) || !member_or(file, "normalizer", Json()).is_null()) {
-    fail<InputError>("this is not GPT-2's kind of tokenizer (BPE, a ByteLevel pre-tokenizer, no normalizer)");
+  if (member_or<std::string>(model, "type", "BPE") != "BPE") refuse("the model '{}'", type_of(model));
+  for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"}) {
+    const Json value = member_or(model, option, Json());
+    if (!value.is_null() && value != false && value != 0 && value != "") refuse("the model's {}", option);
   }
-  vocabulary.adds_prefix_space = member_or(splitter, "add_prefix_space", false);
+  for (const Json& step : steps_of(file, "normalizer", "normalizers"))
+    refuse("the normalizer '{}'", type_of(step));
+  for (const Json& step : steps_of(file, "decoder", "decoders")) {
+    if (type_of(step) != "ByteLevel") refuse("the decoder '{}'", type_of(step));
+  }
+  read_pre_tokenizers(file, vocabulary);
+  read_post_processors(file, vocabulary);
+  vocabulary.prefers_whole_words = member_or(model, "ignore_merges", false);
   read_ids(model.at("vocab"), vocabulary);
+  const auto has_token = [&](const std::string& byte) { return vocabulary.ids.contains(byte); };
+  if (!member_or(model, "unk_token", Json()).is_null() && !std::ranges::all_of(byte_spellings(), has_token)) {
+    refuse("an unk_token for the bytes that the vocabulary lacks");
+  }
   for (const Json& merge : model.at("merges")) {
     if (merge.is_array()) {
       vocabulary.merges.emplace_back(merge.at(0).get<std::string>(), merge.at(1).get<std::string>());
@@ -127,8 +199,9 @@ struct Settings {
   std::string tokenizer_class;
   std::optional<bool> adds_prefix_space;
   bool splits_special = false;
+  std::optional<std::string> start;  // it counts only without a tokenizer.json
 
-  // These classes take tokenizer.json whole. GPT2Tokenizer takes only its tokens and merges.
+  // These classes take `add_prefix_space` from tokenizer.json. GPT2Tokenizer does not.
   bool is_generic() const {
     return tokenizer_class.starts_with("PreTrainedTokenizer") || tokenizer_class == "TokenizersBackend";
   }
@@ -140,6 +213,8 @@ void read_settings(const Json& file, Settings& settings, Vocabulary& vocabulary)
     settings.adds_prefix_space = member_or(file, "add_prefix_space", false);
   }
   settings.splits_special = member_or(file, "split_special_tokens", false);
+  if (member_or(file, "add_bos_token", false))
+    settings.start = text_of(member_or(file, "bos_token", Json("<|endoftext|>")));
   for (const auto& [id, token] : member_or(file, "added_tokens_decoder", Json::object_t())) {
     add_token(token, Json::parse(id), vocabulary);
   }
@@ -175,9 +250,14 @@ Tokenizer load_tokenizer(const std::string& folder, bool as_in_format_1) {
   add_named_token(vocabulary.end_of_text, vocabulary);
 
   if (as_in_format_1) {
+    vocabulary.start_ids.clear();
+    vocabulary.prefers_whole_words = false;
     vocabulary.adds_prefix_space = settings.adds_prefix_space.value_or(vocabulary.adds_prefix_space);
   } else {
     vocabulary.splits_special = settings.splits_special;
+    if (!is_whole && settings.start && vocabulary.added.contains(*settings.start)) {
+      vocabulary.start_ids = {vocabulary.added[*settings.start].id};
+    }
     if (!is_whole || !settings.is_generic())
       vocabulary.adds_prefix_space = settings.adds_prefix_space.value_or(false);
   }
@@ -191,6 +271,29 @@ Tokenizer load_tokenizer(const std::string& folder, bool as_in_format_1) {
   }
   if (!is_whole) refuse_missing_merges(folder + "/merges.txt", vocabulary);
   return *std::move(tokenizer);
+}
+
+Tokenizer byte_tokenizer() {
+  Vocabulary vocabulary;
+  read_whole_tokenizer(Json::parse(byte_tokenizer_files().at("tokenizer.json")), vocabulary);
+  return Tokenizer(vocabulary);
+}
+
+std::map<std::string, std::string> byte_tokenizer_files() {
+  Json file = Json::parse(R"({
+    "version": "1.0",
+    "added_tokens": [{"id": 256, "content": "<|endoftext|>", "special": true, "normalized": false,
+                      "single_word": false, "lstrip": false, "rstrip": false}],
+    "pre_tokenizer": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true},
+    "decoder": {"type": "ByteLevel", "add_prefix_space": false, "trim_offsets": true, "use_regex": true},
+    "model": {"type": "BPE", "vocab": {"<|endoftext|>": 256}, "merges": []}
+  })");
+  for (int byte = 0; const std::string& spelling : byte_spellings())
+    file["model"]["vocab"][spelling] = byte++;
+  const Json settings = {{"tokenizer_class", "PreTrainedTokenizerFast"},
+                         {"bos_token", "<|endoftext|>"},
+                         {"eos_token", "<|endoftext|>"}};
+  return {{"tokenizer.json", file.dump(2) + "\n"}, {"tokenizer_config.json", settings.dump(2) + "\n"}};
 }
 
 }  // namespace ringlet

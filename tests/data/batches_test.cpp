@@ -1,7 +1,9 @@
 // What a Loader's batches promise to those who keep them, and how an epoch ends.
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <numeric>
+#include <utility>
 
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/random.hpp>
@@ -69,6 +71,31 @@ TEST_CASE_FIXTURE(OnCpu, "a label beyond the model's classes is named at the fir
   loader.seek(0);
   CHECK_THROWS_WITH(cross_entropy(Tensor::zeros({2, 4}), loader.next()->targets),
                     doctest::Contains("label 5"));
+}
+
+TEST_CASE("an order that is not stored is a new permutation in each epoch, and can be entered at any step") {
+  const auto order_of = [](int64_t samples, int64_t epoch, int64_t position) {
+    std::vector<int32_t> order(samples - position);
+    for (const int rank : {0, 1}) {
+      Sampler sampler(samples, Seat(rank, 2), {.batch_size = 2, .grad_accum = 2, .stores_order = false});
+      size_t place = rank;
+      for (sampler.seek(epoch, position); const auto draw = sampler.next();) {
+        for (const int32_t sample : draw->samples) order.at(std::exchange(place, place + 2)) = sample;
+      }
+    }
+    return order;
+  };
+  for (const int32_t samples : {1, 2, 3, 16, 17, 1000}) {
+    std::vector<int32_t> all(samples);
+    std::iota(all.begin(), all.end(), 0);
+    CHECK(std::ranges::is_permutation(order_of(samples, 0, 0), all));
+  }
+  const std::vector<int32_t> first = order_of(1000, 0, 0);
+  CHECK(order_of(1000, 1, 0) != first);
+  CHECK(order_of(1000, 0, 400) == std::vector(first.begin() + 400, first.end()));
+  // The first half of a shuffled order has about half of the lower numbers, give or take 8.
+  const auto lower = std::count_if(first.begin(), first.begin() + 500, [](int32_t n) { return n < 500; });
+  CHECK(std::abs(lower - 250) < 32);
 }
 
 TEST_CASE("a last step under half full is kept, evened out or dropped") {

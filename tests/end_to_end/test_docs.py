@@ -23,7 +23,11 @@ LIMITS = {
 
 def readme_commands():
     blocks = re.findall(r"```sh\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL)
-    return [shlex.split(line, comments=True) for block in blocks for line in block.splitlines()]
+    return [
+        shlex.split(line, comments=True)
+        for block in blocks
+        for line in block.replace("\\\n", "").splitlines()
+    ]
 
 
 def test_the_readmes_commands_run(tmp_path):
@@ -32,6 +36,7 @@ def test_the_readmes_commands_run(tmp_path):
     write_picture(tmp_path / "photo.png", 0)
     write_model(tmp_path / "gpt2")
     write_prompts(tmp_path / "prompts.txt", 20)
+    write_prompts(tmp_path / "shakespeare.txt", 100)
     commands = readme_commands()
     assert len(commands) >= 10
     for path, *flags in commands:

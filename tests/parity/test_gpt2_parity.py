@@ -1,126 +1,27 @@
 """gpt2_ddp against transformers in float64, which sees the same rows with padding."""
 
 import json
-import math
+import shlex
 
 import harness
 import pytest
 import torch
 import transformers
-from closeness import assert_as_close_as_pytorch
+from language_checks import (
+    LAST_QUARTER,
+    assert_close,
+    check_greedy_text,
+    check_logits,
+    check_training,
+    held_out_loss,
+    in_both_precisions,
+    load,
+    logits_and_targets,
+    sides,
+    train_steps,
+)
 from safetensors.torch import load_file
 from tiny_gpt2 import gpt2_ddp, shown_rows, write_model, write_prompts
-
-NO_DROPOUT = {"embd_pdrop": 0, "attn_pdrop": 0, "resid_pdrop": 0}
-LAST_QUARTER = None
-
-
-def assert_close(ours, single, double, name="values"):
-    assert_as_close_as_pytorch(
-        *({name: torch.as_tensor(values, dtype=torch.float64)} for values in (ours, single, double))
-    )
-
-
-def load(folder, dtype=torch.float32):
-    model, report = transformers.GPT2LMHeadModel.from_pretrained(
-        folder, dtype=dtype, output_loading_info=True, **NO_DROPOUT
-    )
-    assert not any(report.values()), report
-    return model
-
-
-def in_both_precisions(folder, compute):
-    return [compute(load(folder, dtype)) for dtype in (torch.float32, torch.float64)]
-
-
-def logits_and_targets(model, rows):
-    """Those of the real tokens. transformers' own loss would round float64 logits to float32."""
-    ids = torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in rows], True, -100)
-    logits = model(input_ids=ids.clamp(min=0), attention_mask=ids >= 0).logits
-    real = ids[:, 1:] >= 0
-    return logits[:, :-1][real], ids[:, 1:][real]
-
-
-@torch.no_grad()
-def held_out_loss(model, rows):
-    rows = sorted(rows, key=len)
-    batches = (logits_and_targets(model, rows[start : start + 16]) for start in range(0, len(rows), 16))
-    total = sum(torch.nn.functional.cross_entropy(*batch, reduction="sum").item() for batch in batches)
-    return total / sum(len(row) - 1 for row in rows)
-
-
-def sides(folder, data):
-    rows, _ = shown_rows(folder, data)
-    return ([row["ids"] for row in rows if row["side"] == side] for side in ("train", "held-out"))
-
-
-def train_steps(model, rows, batch, steps, first_block, make_optimizer, warmup=0):
-    """Steps through one epoch in order, under the recipe's schedule. Returns the losses."""
-    blocks = model.transformer.h
-    if first_block != "all":
-        model.requires_grad_(False)
-        first = len(blocks) * 3 // 4 if first_block is LAST_QUARTER else first_block
-        for module in (*blocks[first:], model.transformer.ln_f):
-            module.requires_grad_(True)
-    optimizer = make_optimizer([tensor for tensor in model.parameters() if tensor.requires_grad])
-    schedule = transformers.get_cosine_schedule_with_warmup(optimizer, warmup, math.ceil(len(rows) / batch))
-    losses = []
-    for start in range(0, steps * batch, batch):
-        optimizer.zero_grad()
-        loss = torch.nn.functional.cross_entropy(*logits_and_targets(model, rows[start : start + batch]))
-        loss.backward()
-        optimizer.step()
-        schedule.step()
-        losses.append(loss.item())
-    return losses
-
-
-def check_training(folder, data, out, batch, first_block, lr, ranks=1, accumulation=1, device="cpu"):
-    """Three steps of SGD: each loss, the held-out loss after them, and every weight in the saved folder."""
-    flags = ["--init", folder, "--data", data, "--out", out, "--epochs", 1, "--max-steps", 3, "--no-shuffle"]
-    flags += ["--optimizer", "sgd", "--lr", lr, "--wd", 0, "--warmup", 0, "--dropout", 0]
-    flags += ["--batch-size", batch // ranks // accumulation, "--grad-accum", accumulation]
-    flags += [] if first_block is LAST_QUARTER else ["--unfreeze-from", first_block]
-    gpt2_ddp(*flags, device=device, ranks=ranks)
-    train, held_out = sides(folder, data)
-
-    def reference(model):
-        losses = train_steps(
-            model, train, batch, 3, first_block, lambda tensors: torch.optim.SGD(tensors, lr)
-        )
-        return {"losses": [*losses, held_out_loss(model, held_out)], **model.state_dict()}
-
-    single, double = in_both_precisions(folder, reference)
-    (score,) = harness.events(out, "eval")
-    assert score["total"] == sum(len(row) - 1 for row in held_out)
-    losses = [*(step["loss"] for step in harness.events(out, "step")), score["loss"]]
-    for name, ours in {"losses": losses, **load(out / "best").state_dict()}.items():
-        assert_close(ours, single[name], double[name], name)
-
-
-def check_logits(folder, data, out, device="cpu"):
-    harness.run(
-        "gpt2_logits", "--init", folder, "--data", data, "--out", out, "--device", device, "--nproc", 1
-    )
-    rows = [row["ids"] for row in shown_rows(folder, data, "--val-fraction", 0)[0]]
-    with torch.no_grad():
-        single, double = in_both_precisions(folder, lambda model: logits_and_targets(model, rows)[0])
-    ours, last = load_file(out), len(rows[0]) - 2
-    assert_close(ours["packed"], single, double)
-    # The same logits with the last of the first row as generation computes it.
-    ours["packed"][last] = ours["last"][0]
-    assert_close(ours["packed"], single, double)
-
-
-def check_greedy_text(folder, prompt, count, device="cpu"):
-    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
-    inputs = tokenizer(prompt, return_tensors="pt")
-    ids = load(folder).generate(**inputs, max_new_tokens=count, do_sample=False, pad_token_id=0)[0]
-    # As bytes, or Python would turn a generated carriage return into a line feed.
-    ours = gpt2_ddp(
-        "--init", folder, "--generate", prompt, "--max-new-tokens", count, device=device, text=False
-    ).stdout
-    assert ours.decode() == tokenizer.decode(ids, skip_special_tokens=True) + "\n"
 
 
 @pytest.fixture
@@ -221,6 +122,46 @@ def test_the_recipes_optimizer_from_a_pytorch_file(tiny, data, tmp_path):
     gpt2_ddp("--init", tiny, "--data", data, "--out", tmp_path / "run", *flags)
     assert_close([step["loss"] for step in harness.events(tmp_path / "run", "step")], single, double)
     model.load_state_dict(load_file(tmp_path / "run/model.safetensors"), strict=True)
+
+
+def check_saved_from_scratch(run, data):
+    """transformers tokenizes the text by the saved folder, and scores its last tenth in blocks."""
+    tokenizer, model = transformers.AutoTokenizer.from_pretrained(run / "best"), load(run / "best")
+    ids = [*tokenizer.encode(data.read_text(encoding="utf-8")), tokenizer.eos_token_id]
+    assert model.config.eos_token_id == tokenizer.eos_token_id
+    ids, length = ids[-int(len(ids) / 10 + 0.5) :], model.config.n_positions
+    blocks = [torch.tensor(ids[start : start + length + 1]) for start in range(0, len(ids) - 1, length)]
+    with torch.no_grad():
+        losses = [
+            torch.nn.functional.cross_entropy(model(b[None, :-1]).logits[0], b[1:], reduction="sum")
+            for b in blocks
+        ]
+    best = min(harness.events(run, "eval"), key=lambda score: score["loss"])
+    theirs = sum(map(float, losses)) / (len(ids) - 1)
+    print(f"held-out loss: {best['loss']:.6f}, and {theirs:.6f} in transformers")
+    assert (best["total"], best["loss"]) == (len(ids) - 1, pytest.approx(theirs, rel=1e-5))
+
+
+@pytest.mark.parametrize("has_merges", [False, True])
+def test_a_model_from_scratch_loads_with_its_tokenizer(tiny, tmp_path, has_merges):
+    data = tmp_path / "text.txt"
+    data.write_text("the red cat, 猫\n\n  on a hat<|endoftext|>é 12 " * 30, encoding="utf-8")
+    flags = ["--from-scratch", "--tokenizer", tiny if has_merges else "bytes", "--pack", "--data", data]
+    flags += ["--n-layer", 2, "--n-head", 2, "--n-embd", 16, "--max-length", 24, "--val-fraction", 0.1]
+    gpt2_ddp(*flags, "--steps", 30, "--lr", 0.01, "--out", tmp_path / "run", ranks=2)
+    check_saved_from_scratch(tmp_path / "run", data)
+    check_greedy_text(tmp_path / "run/best", "the red", 8)
+
+
+@pytest.mark.slow
+def test_the_readmes_model_of_shakespeare(tmp_path):
+    readme = (harness.ROOT / "README.md").read_text().replace("\\\n", "")
+    (line,) = (line for line in readme.splitlines() if line.startswith("build/bin/gpt2_ddp --from-scratch"))
+    data = harness.shared_data("shakespeare.txt")
+    flags = [*shlex.split(line, comments=True)[1:], "--device", "cpu", "--out", tmp_path / "run"]
+    print(harness.run("gpt2_ddp", *flags, cwd=data.parent, timeout=3600).stdout)
+    assert harness.events(tmp_path / "run", "eval")[-1]["loss"] <= 1.90
+    check_saved_from_scratch(tmp_path / "run", data)
 
 
 @pytest.fixture

@@ -106,6 +106,61 @@ def test_settings_are_read_as_autotokenizer_reads_them(folder, tmp_path, in_file
     assert [row["ids"][:-1] for row in rows] == AutoTokenizer.from_pretrained(folder)(texts)["input_ids"]
 
 
+LLAMA_3_WORDS = (
+    r"(?i:'s|'t|'re|'ve|'m|'ll|'d)|[^\r\n\p{L}\p{N}]?\p{L}+|\p{N}{1,3}| ?[^\s\p{L}\p{N}]+[\r\n]*|\s*[\r\n]+"
+    r"|\s+(?!\S)|\s+"
+)
+
+
+@pytest.mark.parametrize("kind", ["single digits", "runs of digits", "llama 3"])
+def test_ids_under_a_sequence_of_pre_tokenizers(folder, tmp_path, kind):
+    tokenizer, steps = learnt_tokenizer(), tokenizers.pre_tokenizers
+    if kind == "llama 3":
+        first = steps.Split(tokenizers.Regex(LLAMA_3_WORDS), "isolated")
+        tokenizer.model.ignore_merges = True
+        tokenizer.add_special_tokens(["<s>"])
+        start = tokenizers.processors.TemplateProcessing(
+            "<s> $A", None, [("<s>", tokenizer.token_to_id("<s>"))]
+        )
+        tokenizer.post_processor = tokenizers.processors.Sequence([tokenizers.processors.ByteLevel(), start])
+    else:
+        first = steps.Digits(individual_digits=kind == "single digits")
+    last = steps.ByteLevel(add_prefix_space=kind == "runs of digits", use_regex=kind != "llama 3")
+    tokenizer.pre_tokenizer = steps.Sequence([first, last])
+    description = json.loads(tokenizer.to_str())
+    description["model"]["merges"] = description["model"]["merges"][::2]  # so that whole words differ
+    (folder / "tokenizer.json").write_text(json.dumps(description))
+    (folder / "tokenizer_config.json").write_text('{"tokenizer_class": "PreTrainedTokenizerFast"}')
+    saved = tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json"))
+    assert_same_ids(folder, saved, random_texts(2000, 5), tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("change", "name"),
+    [
+        ({"normalizer": {"type": "NFC"}}, "the normalizer 'NFC'"),
+        ({"pre_tokenizer": {"type": "Metaspace"}}, "the pre-tokenizer 'Metaspace'"),
+        ({"pre_tokenizer": {"type": "Split", "behavior": "Removed"}}, "behavior 'Removed'"),
+        ({"pre_tokenizer": {"type": "Digits"}}, "without ByteLevel"),
+        ({"post_processor": {"type": "RobertaProcessing"}}, "the post_processor 'RobertaProcessing'"),
+        ({"decoder": {"type": "WordPiece"}}, "the decoder 'WordPiece'"),
+        ({"model": {"byte_fallback": True}}, "byte_fallback"),
+        ({"model": {"dropout": 0.1}}, "dropout"),
+    ],
+)
+def test_a_tokenizer_option_that_is_not_supported_is_named(folder, change, name):
+    usual = {"model": {"vocab": {}, "merges": []}, "pre_tokenizer": {"type": "ByteLevel"}}
+    (folder / "tokenizer.json").write_text(json.dumps(usual | change))
+    assert f"{name} is not supported" in gpt2_ddp("--init", folder, "--generate", "a", status=2).stderr
+
+
+def test_parquet_as_running_text(tmp_path):
+    texts = ["one", None, "two\nlines"]
+    pq.write_table(pa.table({"text": texts}), tmp_path / "a.parquet", row_group_size=2)
+    flags = ["--from-scratch", "--pack", "--data", tmp_path / "a.parquet", "--val-fraction", 1, "--show-data"]
+    assert json.loads(gpt2_ddp(*flags).stdout)["text"] == f"one{END}two\nlines{END}"
+
+
 def test_ids_of_a_very_long_word(folder, tmp_path):
     tokenizer = tokenizers.ByteLevelBPETokenizer()
     generator = random.Random(5)

@@ -18,6 +18,7 @@ BUILD = Path(os.environ.get("RINGLET_BUILD", ROOT / "build"))
 CONFIGURATION = tempfile.TemporaryDirectory(prefix="ringlet-tests-")
 os.environ["XDG_CONFIG_HOME"] = CONFIGURATION.name
 os.environ.pop("RINGLET_KEY", None)
+os.environ["RINGLET_TOKEN_CACHE"] = os.path.join(CONFIGURATION.name, "tokens")
 
 
 def absent(reason):

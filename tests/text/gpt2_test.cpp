@@ -7,6 +7,7 @@
 #include <apps/language/language_task.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/tensor_state.hpp>
+#include <ringlet/layers/models/gpt2.hpp>
 #include <tests/support/on_cpu.hpp>
 
 namespace ringlet {
@@ -21,8 +22,11 @@ int recorded_depth(const Tensor& result) {
 }
 
 int depth_of_model(int blocks, int first_trainable) {
-  Gpt2 model(
-      {.vocabulary_size = 8, .positions = 4, .width = 8, .inner_width = 8, .blocks = blocks, .heads = 2});
+  Gpt2Config config;
+  config.vocabulary_size = config.positions = config.width = config.inner_width = 8;
+  config.blocks = blocks;
+  config.heads = 2;
+  Gpt2 model(config);
   for (const NamedTensor& named : model.state()) named.tensor.copy_from(Tensor::zeros(named.tensor.shape()));
   model.freeze_below(first_trainable);
   PackedRows rows;

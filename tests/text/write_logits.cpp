@@ -1,4 +1,5 @@
-// Writes a GPT-2's logits for the prompts in a file: as training computes them, and as generation does.
+// Writes a language model's logits for the prompts in a file: as training computes them, and as generation
+// does.
 #include <apps/language/language_task.hpp>
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/train/launch.hpp>
@@ -15,21 +16,22 @@ int main(int argc, char** argv) {
   return rl::launch(flags, argc, argv, [&](rl::World& /*world*/) {
     const rl::NoGrad no_grad;
     const rl::ModelFolder folder(init);
-    rl::Gpt2 model(folder.config());
+    const auto made = folder.architecture().make(std::nullopt);
+    rl::LanguageModel& model = *made;
     folder.load_into(model);
     model.eval();
 
-    rl::Tokenizer tokenizer = rl::load_tokenizer(init);
+    const rl::Tokenizer tokenizer = folder.tokenizer();
     std::vector<std::string> report;
-    const rl::DocumentRules rules{.vocabulary_size = folder.config().vocabulary_size};
+    const rl::DocumentRules rules{.vocabulary_size = folder.sizes().vocabulary_size};
     const rl::Documents documents = rl::read_documents({data}, tokenizer, rules, report);
-    const rl::TokenRows rows = rl::rows_of(documents, rules);
+    const std::vector<rl::TokenRow> rows = rl::rows_of(documents, rules);
     rl::PackedRows packed;
     for (const rl::TokenRow& row : rows) packed.append(row);
 
     // The first row's inputs: two at once, then one at a time.
     const rl::Ids first = rows[0].ids;
-    rl::Gpt2::Memory memory = model.new_memory(std::ssize(first));
+    rl::KeyValueCache memory(std::ssize(first));
     rl::Tensor last = model.next_logits({first[0], first[1]}, memory);
     while (memory.length < rows[0].targets()) last = model.next_logits({first[memory.length]}, memory);
 

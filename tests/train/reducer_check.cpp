@@ -91,6 +91,11 @@ std::vector<Case> cases() {
       {"used by some ranks", layer_by_rank},
       {"used by some ranks, declared", layer_by_rank, [](Net&) {}, true},
       {"tied", [](Net& net, int rank, auto) { loss_of(linear(net(batch_of(rank)), net.tied)).backward(); }},
+      {"recomputed, with a parameter that is also used before and after",
+       [](Net& net, int rank, DataParallel* parallel) {
+         net.set_recompute(parallel != nullptr);
+         loss_of(net.b(net(net.c(batch_of(rank))))).backward();
+       }},
       {"two forward passes",
        [](Net& net, int rank, auto) {
          (loss_of(net(batch_of(rank, 1))) + loss_of(net(batch_of(rank, 2)))).backward();

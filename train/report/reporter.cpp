@@ -146,17 +146,19 @@ void Reporter::show_progress(const StepReport& report, const Progress& progress,
   const double seconds_left =
       static_cast<double>(schedule.steps_left(progress)) / rate_since(first_step_, start_);
   const std::string epoch = fmt::format("Epoch {}/{}", report.epoch + 1, schedule.epochs());
+  const double rate = rate_since(last_shown_step_, last_shown_);
+  const double tokens = rate * static_cast<double>(schedule.global_batch()) * traits_.tokens_per_sample;
   const std::string figures =
-      fmt::format("step {}, loss {:.4f}, {} left{}, {:.1f} steps/s", report.step, report.tally.loss,
+      fmt::format("step {}, loss {:.4f}, {} left{}, {}", report.step, report.tally.loss,
                   duration_text(seconds_left), describe_metrics(progress.epoch_so_far, traits_.metrics),
-                  rate_since(last_shown_step_, last_shown_));
+                  tokens > 0 ? fmt::format("{:.0f} tokens/s", tokens) : fmt::format("{:.1f} steps/s", rate));
   last_shown_ = now;
   last_shown_step_ = report.step;
 
   const double fraction =
       traits_.saves_each_epoch
           ? static_cast<double>(report.place.step_end) / static_cast<double>(traits_.samples)
-          : static_cast<double>(report.epoch + 1) / static_cast<double>(schedule.epochs());
+          : static_cast<double>(report.step) / static_cast<double>(schedule.steps());
   if (console_.is_terminal()) {
     console_.bar(epoch, fraction, figures);
   } else {
@@ -197,10 +199,14 @@ void Reporter::done(int64_t step, const Speed& speed) {
   write_steps();
   if (unplotted_) plot_epoch("test", unplotted_->epoch, unplotted_->score);
   const double rate = speed.samples > 0 ? static_cast<double>(speed.samples) / speed.train_seconds : 0;
-  const std::string line = fmt::format(
-      R"({{"event":"done","step":{},"train_seconds":{},"samples_per_second":{},"median_step_seconds":{}}})"
-      "\n",
+  std::string line = fmt::format(
+      R"({{"event":"done","step":{},"train_seconds":{},"samples_per_second":{},"median_step_seconds":{})",
       step, json_number(speed.train_seconds), json_number(rate), json_number(speed.median_step_seconds));
+  if (const double tokens = rate * traits_.tokens_per_sample; tokens > 0) {
+    line += fmt::format(R"(,"tokens_per_second":{})", json_number(tokens));
+    say(fmt::format("Trained at {:.0f} tokens/s", tokens));
+  }
+  line += "}\n";
   // Resuming a finished run trains nothing, and must not erase its figures.
   metrics_.append(speed.samples == 0 && !earlier_closing_line_.empty() ? earlier_closing_line_ : line);
   metrics_.flush();
