@@ -4,6 +4,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/journal.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
 
 namespace ringlet {
@@ -24,9 +25,27 @@ void check_shares(const char* op, const Tensor& share, const Tensor& whole, int 
   }
 }
 
+void sum_in_rank_order(ProcessGroup& group, const Tensor& tensor) {
+  const int64_t count = tensor.count();
+  const Tensor own = tensor.detach().view(0, {count}), all = Tensor::empty({group.size() * count});
+  group.all_gather(own, all);
+  Tensor total = all.view(0, {count});
+  for (int rank = 1; rank < group.size(); ++rank) total = total + all.view(rank * count, {count});
+  own.copy_from(total);
+}
+
 }  // namespace
 
+void ProcessGroup::require_whole_step(const char* op) const {
+  if (sharding != Sharding::in_turns) return;
+  fail<InputError>(
+      "{} needs all shards of a step at once, but a rank runs several: start as many ranks as --shards", op);
+}
+
 void ProcessGroup::all_reduce(const Tensor& tensor, ReduceOp op) {
+  require_whole_step("all_reduce");
+  check_reducible("all_reduce", tensor);
+  if (sharding == Sharding::one_a_rank && op == ReduceOp::sum) return sum_in_rank_order(*this, tensor);
   start_all_reduce(tensor, op);
   finish();
 }
@@ -62,6 +81,14 @@ void ProcessGroup::reduce_scatter(const Tensor& input, const Tensor& output, Red
   finish();
 }
 
+void ProcessGroup::all_to_all(const Tensor& input, const Tensor& output) {
+  check_shares("all_to_all", input, output, 1);
+  if (input.count() % size_ != 0) fail("all_to_all: {} does not make {} shares", input.shape().str(), size_);
+  if (input.count() > 0 && input.raw_data() == output.raw_data()) fail("all_to_all cannot work in place");
+  submit({Collective::Kind::all_to_all, input, output});
+  finish();
+}
+
 void ProcessGroup::barrier() {
   submit({Collective::Kind::barrier});
   finish();
@@ -84,9 +111,11 @@ std::shared_ptr<ProcessGroup> ProcessGroup::subgroup(const std::vector<int>& ran
 
 void ProcessGroup::submit(const Collective& collective) {
   const auto& [kind, input, output, op, root] = collective;
-  constexpr const char* kNames[] = {"all_reduce", "reduce",         "broadcast",
-                                    "all_gather", "reduce_scatter", "barrier"};
+  constexpr const char* kNames[] = {"all_reduce",     "reduce",     "broadcast", "all_gather",
+                                    "reduce_scatter", "all_to_all", "barrier"};
   const char* name = kNames[static_cast<int>(kind)];
+  // The reducer's buckets pass, since each shard sends its own.
+  if (kind != Collective::Kind::all_reduce) require_whole_step(name);
   const size_t bytes = input.defined() ? input.bytes() : 0;
   Journal::note_collective(*this, name, bytes);
   if (output.defined()) output.note_write();

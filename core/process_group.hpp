@@ -29,6 +29,8 @@ class ProcessGroup {
   void all_gather(const Tensor& input, const Tensor& output);
   // `output` is this rank's share of the reduced `input`.
   void reduce_scatter(const Tensor& input, const Tensor& output, ReduceOp op = ReduceOp::sum);
+  // `input` has a share for each rank, and `output` gets the one that each rank had for this one.
+  void all_to_all(const Tensor& input, const Tensor& output);
   // Blocks the host until every rank has called it.
   void barrier();
 
@@ -40,6 +42,14 @@ class ProcessGroup {
   // The group of `ranks`, numbered in the order given; null on a rank outside it. Every rank must call it.
   std::shared_ptr<ProcessGroup> subgroup(const std::vector<int>& ranks);
 
+  // Set during a step that is cut into shards. `all_reduce` then adds in the order of the ranks. Where a rank
+  // runs several shards in turn, they are never all in flight, so no collective can join them.
+  enum class Sharding { none, one_a_rank, in_turns };
+  Sharding sharding = Sharding::none;
+  // Throws an InputError in that case. Every collective does, but an op that skips its collective in a group
+  // of one must call this itself.
+  void require_whole_step(const char* op) const;
+
   // "nccl", "shm", "gloo", or "single" for a rank on its own.
   virtual const char* name() const = 0;
   // Whether its collectives are only queued on a stream, so that a graph can record them.
@@ -50,7 +60,7 @@ class ProcessGroup {
  protected:
   // One call, with its arguments checked. In-place collectives have the same input and output.
   struct Collective {
-    enum class Kind { all_reduce, reduce, broadcast, all_gather, reduce_scatter, barrier };
+    enum class Kind { all_reduce, reduce, broadcast, all_gather, reduce_scatter, all_to_all, barrier };
     Kind kind;
     Tensor input, output;  // undefined for a barrier
     ReduceOp op = ReduceOp::sum;
@@ -58,6 +68,8 @@ class ProcessGroup {
   };
 
   ProcessGroup(int rank, int size) : rank_(rank), size_(size) {}
+
+  void set_rank(int rank) { rank_ = rank; }
 
   // Runs or queues a collective, behind what the compute stream holds. Never called in a group of one.
   virtual void start(const Collective& collective) = 0;

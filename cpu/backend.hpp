@@ -18,4 +18,8 @@ std::string instruction_set();
 // It holds for the whole process. Throws InputError for a name that `instruction_sets` does not list.
 void use_instruction_set(const std::string& name);
 
+// From now on kernels cut their work by its size alone, and `threads` threads share the parts. No sum's order
+// then follows the threads. It holds for the whole process, until a call with 0.
+void fix_parts(int threads);
+
 }  // namespace ringlet::cpu

@@ -22,11 +22,9 @@ constexpr int64_t round_up(int64_t count, int64_t unit) { return divide_up(count
 // This much takes a few microseconds, which is what it costs to hand it to another thread.
 inline constexpr int64_t kWorkPerThread = 32768;
 
-// How many threads `count` items of `work_per_item` each deserve.
-inline int threads_for(const Context& context, int64_t count, int64_t work_per_item) {
-  const int64_t deserved = std::min(count, count * work_per_item / kWorkPerThread);
-  return static_cast<int>(std::clamp<int64_t>(deserved, 1, context.threads));
-}
+// Into how many parts to cut `count` items of `work_per_item` each: one for each thread that they deserve.
+// Kernels learn of the threads only here, so that `fix_parts` can make their sums independent of them.
+int threads_for(const Context& context, int64_t count, int64_t work_per_item);
 
 struct Range {
   int64_t begin, end;

@@ -4,6 +4,7 @@
 #include <ringlet/cpu/context.hpp>
 
 #include <atomic>
+#include <bit>
 #include <chrono>
 #include <memory>
 #include <thread>
@@ -13,13 +14,20 @@
 #include <xmmintrin.h>
 #endif
 
+#include <ringlet/cpu/backend.hpp>
+
 namespace ringlet::cpu {
 namespace {
 
+// A single thread pays for every cut too, so fixed parts are few and large.
+constexpr int64_t kMostFixedParts = 8, kWorkPerFixedPart = 8 * kWorkPerThread;
+int threads_of_fixed_parts = 0;
+
+// One thread's run of a kernel's parts.
 struct Part {
   void (*call)(const void* body, int index);
   const void* body;
-  int index;
+  Range indices;
 
   // Flushes denormals on this thread for the length of the call. Arm computes with them at full speed.
   void run() const {
@@ -27,10 +35,10 @@ struct Part {
     constexpr unsigned kFlushResultsAndOperands = 0x8040;
     const unsigned before = _mm_getcsr();
     _mm_setcsr(before | kFlushResultsAndOperands);
-    call(body, index);
+#endif
+    for (int64_t index = indices.begin; index < indices.end; ++index) call(body, static_cast<int>(index));
+#ifdef __SSE2__
     _mm_setcsr(before);
-#else
-    call(body, index);
 #endif
   }
 };
@@ -108,15 +116,30 @@ struct Worker {
 
 }  // namespace
 
-void run_parts(int parts, void (*call)(const void* body, int part), const void* body) {
-  if (parts == 1) return Part{call, body, 0}.run();
-  thread_local std::vector<Worker> workers;
-  while (std::ssize(workers) < parts - 1) workers.emplace_back();
+void fix_parts(int threads) { threads_of_fixed_parts = threads; }
 
-  for (int part = 1; part < parts; ++part) workers[part - 1].desk->offer({call, body, part});
-  if (parts > 0) Part{call, body, 0}.run();
-  for (int part = 1; part < parts; ++part) workers[part - 1].desk->take_offer();
-  for (int part = 1; part < parts; ++part) workers[part - 1].desk->wait_until_done();
+int threads_for(const Context& context, int64_t count, int64_t work_per_item) {
+  const auto deserved = [&](int64_t work_per_part, int64_t most) {
+    return static_cast<unsigned>(
+        std::clamp<int64_t>(std::min(count, count * work_per_item / work_per_part), 1, most));
+  };
+  // A power of two divides evenly among the usual numbers of threads.
+  return static_cast<int>(threads_of_fixed_parts > 0
+                              ? std::bit_floor(deserved(kWorkPerFixedPart, kMostFixedParts))
+                              : deserved(kWorkPerThread, context.threads));
+}
+
+void run_parts(int parts, void (*call)(const void* body, int part), const void* body) {
+  const int threads = threads_of_fixed_parts > 0 ? std::min(parts, threads_of_fixed_parts) : parts;
+  if (threads <= 1) return Part{call, body, {0, parts}}.run();
+  thread_local std::vector<Worker> workers;
+  while (std::ssize(workers) < threads - 1) workers.emplace_back();
+
+  const auto part_of = [&](int thread) { return Part{call, body, share(parts, thread, threads)}; };
+  for (int thread = 1; thread < threads; ++thread) workers[thread - 1].desk->offer(part_of(thread));
+  part_of(0).run();
+  for (int thread = 1; thread < threads; ++thread) workers[thread - 1].desk->take_offer();
+  for (int thread = 1; thread < threads; ++thread) workers[thread - 1].desk->wait_until_done();
 }
 
 }  // namespace ringlet::cpu

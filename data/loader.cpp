@@ -69,7 +69,7 @@ struct Loader::State {
       : data(std::move(dataset)),
         sampler(data.size(), group,
                 {options.batch_size, options.grad_accum, options.shuffle, options.seed, options.last_step,
-                 options.global_batch}),
+                 options.global_batch, /*stores_order=*/true, options.shards}),
         mixing(options.mixing) {
     check(data, options.augmentation);
     const ImageSize& size = data.preprocessing.size;

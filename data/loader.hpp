@@ -22,6 +22,7 @@ struct LoaderOptions {
   LastStep last_step = LastStep::keep;
   int64_t global_batch = 0;  // as in SamplerOptions
   Mixing mixing;
+  int shards = 0;  // as in SamplerOptions
 };
 
 // Near the end of an epoch a rank's batch may have fewer rows, or none.

@@ -45,18 +45,26 @@ int64_t SamplerOptions::steps_per_epoch(int64_t samples, int ranks) const {
 }
 
 Sampler::Sampler(int64_t sample_count, const ProcessGroup& group, const SamplerOptions& options)
-    : sample_count_(sample_count), rank_(group.rank()), ranks_(group.size()), options_(options) {
+    : sample_count_(sample_count),
+      rank_(group.rank()),
+      ranks_(group.size()),
+      parts_(options.shards > 0 ? options.shards : ranks_),
+      options_(options) {
   constexpr int64_t kMost = std::numeric_limits<int32_t>::max();
   if (sample_count > kMost) {
     fail<InputError>("a data set holds at most {} samples, not {}", kMost, sample_count);
   }
   if (options.batch_size < 1 || options.grad_accum < 1 ||
-      options.batch_size > kMost / options.grad_accum / ranks_) {
-    fail<InputError>("{} ranks × batch size {} × {} accumulated batches must be between 1 and {}", ranks_,
-                     options.batch_size, options.grad_accum, kMost);
+      options.batch_size > kMost / options.grad_accum / parts_) {
+    fail<InputError>("{} {} × batch size {} × {} accumulated batches must be between 1 and {}", parts_,
+                     options.shards > 0 ? "shards" : "ranks", options.batch_size, options.grad_accum, kMost);
   }
   if (options.global_batch < 0 || options.global_batch > kMost) {
     fail<InputError>("a global batch has between 1 and {} samples, not {}", kMost, options.global_batch);
+  }
+  if (options.shards > 0 && options.step_size(ranks_) > options.shards * options.batch_size) {
+    fail<InputError>("{} shards of batch size {} cannot hold a step of {}", options.shards,
+                     options.batch_size, options.step_size(ranks_));
   }
   if (options.last_step == LastStep::drop && sample_count > 0 && sample_count < options.step_size(ranks_)) {
     fail<InputError>("{} samples do not fill a step of {}, so dropping the last step would leave none",
@@ -76,19 +84,22 @@ void Sampler::seek(int64_t epoch, int64_t position) {
     std::iota(order_.begin(), order_.end(), 0);
   }
   step_start_ = position_ = position;
+  first_shard_ = 0;
   Journal::note_epoch();
 }
 
 std::optional<Sampler::Draw> Sampler::next() {
   if (order_.empty() || position_ >= sample_count_) return std::nullopt;
   const int64_t step_room = options_.step_size(ranks_);
-  const int64_t batch_room = std::min(ranks_ * options_.batch_size, step_room);
+  const int64_t batch_room = std::min(parts_ * options_.batch_size, step_room);
   const int64_t step_size = portion(sample_count_ - step_start_, step_room, options_.last_step);
   const int64_t batch_end =
       position_ + portion(step_start_ + step_size - position_, batch_room, options_.last_step);
   // Samples that are dropped count as done.
   const bool drops_rest = options_.last_step == LastStep::drop && sample_count_ - step_start_ < 2 * step_room;
   const int64_t step_end = drops_rest ? sample_count_ : step_start_ + step_size;
+  const int part = first_shard_ + rank_;
+  first_shard_ = first_shard_ + ranks_ < parts_ ? first_shard_ + ranks_ : 0;
 
   const int64_t first = options_.stores_order ? 0 : step_start_;  // the place of `order_` in the epoch
   if (!options_.stores_order && position_ == step_start_) {
@@ -100,17 +111,17 @@ std::optional<Sampler::Draw> Sampler::next() {
 
   Draw dealt{.place = {.global_count = step_size,
                        .step_end = step_end,
-                       .ends_step = batch_end == step_start_ + step_size,
+                       .ends_step = first_shard_ == 0 && batch_end == step_start_ + step_size,
                        .full = step_size == step_room && batch_end - position_ == batch_room},
              .step_samples = std::span(order_).subspan(step_start_ - first, step_size)};
-  dealt.samples.reserve((batch_end - position_) / ranks_ + 1);
-  for (int64_t entry = position_ + rank_; entry < batch_end; entry += ranks_) {
+  dealt.samples.reserve((batch_end - position_) / parts_ + 1);
+  for (int64_t entry = position_ + part; part < parts_ && entry < batch_end; entry += parts_) {
     dealt.samples.push_back(order_[entry - first]);
   }
-  dealt.place.share = {static_cast<float>(dealt.samples.size()) / static_cast<float>(step_size), ranks_};
+  dealt.place.share = {static_cast<float>(dealt.samples.size()) / static_cast<float>(step_size), parts_};
   Journal::note_batch(dealt.samples, dealt.place.ends_step);
 
-  position_ = batch_end;
+  if (first_shard_ == 0) position_ = batch_end;
   if (dealt.place.ends_step) step_start_ = position_ = step_end;
   return dealt;
 }

@@ -2,7 +2,8 @@
 //
 // An epoch is one permutation, from (seed, epoch). A step takes its next ranks × batch × accumulation
 // entries, and rank r takes entries r, r + ranks, and so on. Nothing is padded, so a rank may get no
-// sample at all.
+// sample at all. With shards, it is shard s that takes entries s, s + shards, and so on, and rank r gets
+// shards r, r + ranks, and so on as its batches.
 #pragma once
 
 #include <cstdint>
@@ -33,9 +34,11 @@ struct SamplerOptions {
   int64_t global_batch = 0;
   // If not, a shuffled order is another, which is computed a step at a time and so takes no memory.
   bool stores_order = true;
+  // If set, they take the place of the ranks in all of this, and each is one batch.
+  int shards = 0;
 
   int64_t step_size(int ranks) const {
-    return global_batch > 0 ? global_batch : ranks * batch_size * grad_accum;
+    return global_batch > 0 ? global_batch : (shards > 0 ? shards : ranks) * batch_size * grad_accum;
   }
   int64_t steps_per_epoch(int64_t samples, int ranks) const;
 };
@@ -69,6 +72,8 @@ class Sampler {
  private:
   int64_t sample_count_;
   int rank_, ranks_;
+  int parts_;            // the shards, or else the ranks
+  int first_shard_ = 0;  // of those that the ranks take next
   SamplerOptions options_;
   std::vector<int32_t> order_;  // the epoch's, or the step's where that is not stored
   uint32_t epoch_key_ = 0;

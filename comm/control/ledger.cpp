@@ -46,6 +46,8 @@ std::string describe(const Call& call) {
       return fmt::format("all_gather of {}", data);
     case Call::Kind::reduce_scatter:
       return fmt::format("reduce_scatter ({}) of {}", op, data);
+    case Call::Kind::all_to_all:
+      return fmt::format("all_to_all of {}", data);
     case Call::Kind::barrier:
       return "barrier";
     case Call::Kind::subgroup:

@@ -10,13 +10,14 @@ namespace ringlet::comm {
 
 // What must be equal on all ranks of a collective call. It has no padding, since it is sent and hashed.
 struct Call {
-  // The first six are ProcessGroup's, in its order.
+  // The first seven are ProcessGroup's, in its order.
   enum class Kind : int32_t {
     all_reduce,
     reduce,
     broadcast,
     all_gather,
     reduce_scatter,
+    all_to_all,
     barrier,
     subgroup,
     gather_bytes,

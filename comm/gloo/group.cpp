@@ -1,6 +1,7 @@
 // The process group over Gloo's TCP transport.
 #include <gloo/allgather.h>
 #include <gloo/allreduce.h>
+#include <gloo/alltoall.h>
 #include <gloo/barrier.h>
 #include <gloo/broadcast.h>
 #include <gloo/common/error.h>
@@ -39,7 +40,7 @@ class TeamStore final : public gloo::rendezvous::Store {
   void wait(const std::vector<std::string>& /*keys*/) override {}
 
  private:
-  const Team& team_;
+  Team team_;
   std::map<std::string, std::vector<char>> entries_;
 };
 
@@ -53,6 +54,17 @@ std::shared_ptr<gloo::transport::Device> open_device(const std::string& address)
     fail<InputError>(
         "Gloo cannot use {}: set GLOO_SOCKET_IFNAME to an interface that reaches the other hosts ({})",
         where.iface + where.hostname, error.what());
+  }
+}
+
+// Gloo takes the store by reference before April 2025, and shares in it since.
+template <class Context>
+void connect(Context& context, const std::shared_ptr<TeamStore>& store,
+             std::shared_ptr<gloo::transport::Device>& device) {
+  if constexpr (requires { context.connectFullMesh(store, device); }) {
+    context.connectFullMesh(store, device);
+  } else {
+    context.connectFullMesh(*store, device);
   }
 }
 
@@ -77,8 +89,7 @@ class GlooGroup final : public HostGroup {
         context_(std::make_shared<gloo::rendezvous::Context>(rank(), size())) {
     context_->setTimeout(kNoTimeout);
     transport_->contexts.push_back(context_);
-    TeamStore store(team);
-    guarded([&] { context_->connectFullMesh(store, transport_->device); });
+    guarded([&] { connect(*context_, std::make_shared<TeamStore>(team), transport_->device); });
   }
 
   const char* name() const override { return "gloo"; }
@@ -120,6 +131,8 @@ class GlooGroup final : public HostGroup {
                       collective.op, tag + root);
           }
           return;
+        case Collective::Kind::all_to_all:
+          return trade(input, output, tag);
         case Collective::Kind::barrier:
           auto options = options_for<gloo::BarrierOptions>(tag);
           return gloo::barrier(options);
@@ -157,6 +170,13 @@ class GlooGroup final : public HostGroup {
     if (input.data() != output.data() + rank() * input.size()) options.setInput(input.data(), input.size());
     options.setOutput(output.data(), output.size());
     gloo::allgather(options);
+  }
+
+  void trade(Bytes input, Bytes output, uint32_t tag) {
+    auto options = options_for<gloo::AlltoallOptions>(tag);
+    options.setInput(input.data(), input.size());
+    options.setOutput(output.data(), output.size());
+    gloo::alltoall(options);
   }
 
   std::shared_ptr<ProcessGroup> make_alike(const Team& team) const override {

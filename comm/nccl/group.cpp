@@ -7,6 +7,7 @@
 #include <ringlet/comm/nccl/library.hpp>
 #include <ringlet/comm/team_group.hpp>
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/waiting.hpp>
 
@@ -17,10 +18,20 @@ using nccl::library;
 using nccl::Result;
 using nccl::Type;
 
+// A task that Slurm has bound to one GPU cannot open its neighbours', which NCCL tries to do.
+const char* advice_on_slurm() {
+  const std::string gpus = variable("CUDA_VISIBLE_DEVICES");
+  const bool is_bound =
+      !variable("SLURM_STEP_ID").empty() && !gpus.empty() && gpus.find(',') == std::string::npos;
+  return is_bound ? ". Slurm shows this task one GPU, which can keep NCCL from its neighbours': add "
+                    "--gpu-bind=none to srun"
+                  : "";
+}
+
 std::string describe(Result result, const char* doing) {
   const std::string cause = library().get_last_error(nullptr);
-  return fmt::format("NCCL failed while {}: {}{}{}", doing, library().get_error_string(result),
-                     cause.empty() ? "" : ": ", cause);
+  return fmt::format("NCCL failed while {}: {}{}{}{}", doing, library().get_error_string(result),
+                     cause.empty() ? "" : ": ", cause, advice_on_slurm());
 }
 
 void check(Result result, const char* doing) {
@@ -60,7 +71,7 @@ class Communicators {
     if (result == Result::invalid_usage) {
       // It also stands for mixed versions, a bad NCCL_ALGO, and no usable network.
       const std::string message = describe(result, "connecting");
-      const bool about_gpus = message.find("GPU") != std::string::npos;
+      const bool about_gpus = std::string(api.get_last_error(nullptr)).find("GPU") != std::string::npos;
       fail("{}{}", message, about_gpus ? ". If two ranks have the same GPU, add --share-gpu" : "");
     }
     check(result, "connecting");
@@ -120,11 +131,26 @@ class NcclGroup final : public TeamGroup {
         return api.all_gather(in, out, input.bytes(), Type::bytes, communicator_, stream);
       case Collective::Kind::reduce_scatter:
         return api.reduce_scatter(in, out, output.count(), Type::f32, op, communicator_, stream);
+      case Collective::Kind::all_to_all:
+        return trade(static_cast<std::byte*>(in), static_cast<std::byte*>(out), input.bytes() / size(),
+                     stream);
       case Collective::Kind::barrier:
         break;
     }
     // NCCL has no barrier, but no rank completes an all-reduce before all have begun it.
     return api.all_reduce(zero_.raw_data(), zero_.raw_data(), 1, Type::f32, op, communicator_, stream);
+  }
+
+  // Within a group the sends and receives go on together, so none waits for another.
+  Result trade(const std::byte* in, std::byte* out, size_t share, void* stream) const {
+    const nccl::Library& api = library();
+    check(api.group_start(), "starting a group");
+    for (int peer = 0; peer < size(); ++peer) {
+      check(api.send(in + peer * share, share, Type::bytes, peer, communicator_, stream), "queueing a send");
+      check(api.receive(out + peer * share, share, Type::bytes, peer, communicator_, stream),
+            "queueing a receive");
+    }
+    return api.group_end();
   }
 
   void join() override { backend().compute_stream().wait_for(backend().communication_stream()); }

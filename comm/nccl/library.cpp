@@ -44,6 +44,10 @@ Library load() {
   bind(loaded.broadcast, "ncclBroadcast");
   bind(loaded.all_gather, "ncclAllGather");
   bind(loaded.reduce_scatter, "ncclReduceScatter");
+  bind(loaded.send, "ncclSend");
+  bind(loaded.receive, "ncclRecv");
+  bind(loaded.group_start, "ncclGroupStart");
+  bind(loaded.group_end, "ncclGroupEnd");
   return loaded;
 }
 

@@ -31,6 +31,10 @@ struct Library {
   Result (*broadcast)(const void* in, void* out, size_t count, Type, int root, Comm, Stream);
   Result (*all_gather)(const void* in, void* out, size_t in_count, Type, Comm, Stream);
   Result (*reduce_scatter)(const void* in, void* out, size_t out_count, Type, Op, Comm, Stream);
+  Result (*send)(const void* in, size_t count, Type, int peer, Comm, Stream);
+  Result (*receive)(void* out, size_t count, Type, int peer, Comm, Stream);
+  Result (*group_start)();
+  Result (*group_end)();
 };
 
 // Opens libnccl on first use; on the simulator, the double that the tests build.

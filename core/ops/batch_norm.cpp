@@ -55,6 +55,7 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
   const Span span("batch_norm");
   if (relu) span.count(row_size(x));
   const bool training = options.training;
+  if (training && options.group != nullptr) options.group->require_whole_step("SyncBatchNorm");
   ProcessGroup* group =
       training && options.group != nullptr && options.group->size() > 1 ? options.group : nullptr;
   const Tensor moments = training ? batch_moments(x, channels, running, group, options.momentum) : Tensor();

@@ -68,6 +68,15 @@ void check_reductions(ProcessGroup& group, int64_t count, int root, ReduceOp op)
   const auto first = all.begin() + group.rank() * count;
   expect(share.values() == Values(first, first + count), fmt::format("reduce_scatter of {}", count));
   expect(input.values() == input_of(group.rank(), whole), "reduce_scatter changed its input");
+
+  const Tensor traded = Tensor::empty({whole});
+  group.all_to_all(input, traded);
+  for (int rank = 0; rank < group.size(); ++rank) {
+    const Values theirs = input_of(rank, whole);
+    const auto meant = theirs.begin() + group.rank() * count;
+    expect(traded.view(rank * count, {count}).values() == Values(meant, meant + count),
+           fmt::format("all_to_all of {}", count));
+  }
 }
 
 // Sums that round must still leave the same bytes on every rank, and a NaN must reach them all.

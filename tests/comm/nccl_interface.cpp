@@ -50,5 +50,9 @@ SAME(reduce, ncclReduce);
 SAME(broadcast, ncclBroadcast);
 SAME(all_gather, ncclAllGather);
 SAME(reduce_scatter, ncclReduceScatter);
+SAME(send, ncclSend);
+SAME(receive, ncclRecv);
+SAME(group_start, ncclGroupStart);
+SAME(group_end, ncclGroupEnd);
 
 }  // namespace ringlet::comm::nccl::test

@@ -8,7 +8,9 @@
 #include <fstream>
 #include <memory>
 #include <mutex>
+#include <optional>
 #include <thread>
+#include <vector>
 
 #include <tests/doubles/nccl_room.hpp>
 #include <tests/doubles/support.hpp>
@@ -75,8 +77,8 @@ struct Collective {
   std::byte* output;
   uint64_t number = ++order.issued;
 
-  size_t input_bytes() const { return call.bytes() * (call.kind == Kind::reduce_scatter ? room->size() : 1); }
-  size_t output_bytes() const { return call.bytes() * (call.kind == Kind::all_gather ? room->size() : 1); }
+  size_t input_bytes() const { return call.bytes() * (call.scatters() ? room->size() : 1); }
+  size_t output_bytes() const { return call.bytes() * (call.gathers() ? room->size() : 1); }
 
   void check_buffers() const {
     require(input == nullptr || simulator().is_device_memory(input, input_bytes()),
@@ -123,7 +125,7 @@ ncclResult_t queue(const char* function, Call call, const void* input, void* out
     require(communicator != nullptr, "there is no communicator");
     const Room& room = *communicator->room;
     require(call.root >= 0 && call.root < room.size(), "the root is not a rank");
-    const bool moves_only = call.kind == Kind::broadcast || call.kind == Kind::all_gather;
+    const bool moves_only = call.kind == Kind::broadcast || call.gathers();
     require(moves_only || (call.type == ncclFloat32 &&
                            (call.op == ncclSum || call.op == ncclMax || call.op == ncclMin)),
             "only the sum, maximum and minimum of floats are known here");
@@ -141,7 +143,72 @@ ncclResult_t queue(const char* function, Call call, const void* input, void* out
   });
 }
 
+struct Transfer {
+  const std::byte* buffer;
+  size_t count;
+  ncclDataType_t type;
+  int peer;
+  ncclComm_t communicator;
+  cudaStream_t stream;
+};
+
+struct Group {
+  std::vector<Transfer> sends, receives;
+};
+std::optional<Group> open_group;
+
+ncclResult_t add_transfer(std::vector<Transfer> Group::* list, const Transfer& transfer) {
+  return guarded("ncclSend or ncclRecv", ncclInvalidUsage, [&] {
+    require(open_group.has_value(), "outside a group, ranks that all send first would wait for ever");
+    ((*open_group).*list).push_back(transfer);
+  });
+}
+
+// Of all that sends and receives can express, only the all-to-all of one buffer is known here.
+void require_all_to_all(const std::vector<Transfer>& transfers, const Transfer& model) {
+  require(std::ssize(transfers) == model.communicator->room->size(), "a group lacks a send or a receive");
+  const size_t bytes = Call{Kind::all_to_all, model.count, model.type}.bytes();
+  for (int peer = 0; const Transfer& each : transfers) {
+    require(each.peer == peer && each.buffer == transfers[0].buffer + peer * bytes &&
+                each.count == model.count && each.type == model.type &&
+                each.communicator == model.communicator && each.stream == model.stream,
+            "the group is no all-to-all");
+    ++peer;
+  }
+}
+
 }  // namespace
+
+ncclResult_t ncclGroupStart() {
+  open_group.emplace();
+  return ncclSuccess;
+}
+
+ncclResult_t ncclSend(const void* input, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
+                      cudaStream_t stream) {
+  return add_transfer(&Group::sends,
+                      {static_cast<const std::byte*>(input), count, type, peer, communicator, stream});
+}
+
+ncclResult_t ncclRecv(void* output, size_t count, ncclDataType_t type, int peer, ncclComm_t communicator,
+                      cudaStream_t stream) {
+  return add_transfer(&Group::receives,
+                      {static_cast<std::byte*>(output), count, type, peer, communicator, stream});
+}
+
+ncclResult_t ncclGroupEnd() {
+  const Group group = open_group.value_or(Group());
+  open_group.reset();
+  const ncclResult_t result = guarded(__func__, ncclInvalidUsage, [&] {
+    require(!group.sends.empty(), "the group has no send");
+    require_all_to_all(group.sends, group.sends[0]);
+    require_all_to_all(group.receives, group.sends[0]);
+  });
+  if (result != ncclSuccess) return result;
+  const Transfer& first = group.sends[0];
+  return queue(__func__, {Kind::all_to_all, first.count, first.type}, first.buffer,
+               const_cast<std::byte*>(group.receives[0].buffer), first.communicator, first.stream);
+}
 
 const char* ncclGetErrorString(ncclResult_t result) {
   return result == ncclSuccess        ? "no error"

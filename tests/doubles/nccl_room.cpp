@@ -43,7 +43,7 @@ size_t Call::bytes() const {
 }
 
 std::string Call::describe() const {
-  constexpr const char* kNames[] = {"AllReduce", "Reduce", "ReduceScatter", "Broadcast", "AllGather"};
+  constexpr const char* kNames[] = {"AllReduce", "Reduce", "ReduceScatter", "Broadcast", "AllGather", "Send"};
   return "nccl" + std::string(kNames[static_cast<int>(kind)]) + "(count " + std::to_string(count) +
          ", type " + std::to_string(type) + ", op " + std::to_string(op) + ", root " + std::to_string(root) +
          (captured ? ") in a graph" : ")");
@@ -95,7 +95,7 @@ void Room::check_seats() const {
 void Room::post(const Call& call, const std::byte* input, size_t piece) {
   Seat::Tray& tray = seats_[rank_].trays[round_ % 2];
   tray.call = call;
-  const int parts = input == nullptr ? 0 : call.kind == Call::Kind::reduce_scatter ? size_ : 1;
+  const int parts = input == nullptr ? 0 : call.scatters() ? size_ : 1;
   for (int part = 0; part < parts; ++part) {
     std::memcpy(tray.data + part * piece, input + part * call.bytes() + offset_, piece);
   }
@@ -104,13 +104,15 @@ void Room::post(const Call& call, const std::byte* input, size_t piece) {
 
 void Room::collect(const Call& call, std::byte* output, size_t piece) const {
   const auto data_of = [&](int rank) { return seats_[rank].trays[round_ % 2].data; };
+  const size_t part = call.scatters() ? rank_ * piece : 0;
   output += offset_;
   if (call.kind == Call::Kind::broadcast) {
     std::memcpy(output, data_of(call.root), piece);
-  } else if (call.kind == Call::Kind::all_gather) {
-    for (int rank = 0; rank < size_; ++rank) std::memcpy(output + rank * call.bytes(), data_of(rank), piece);
+  } else if (call.gathers()) {
+    for (int rank = 0; rank < size_; ++rank) {
+      std::memcpy(output + rank * call.bytes(), data_of(rank) + part, piece);
+    }
   } else {
-    const size_t part = call.kind == Call::Kind::reduce_scatter ? rank_ * piece : 0;
     auto* results = reinterpret_cast<float*>(output);
     std::memcpy(output, data_of(0) + part, piece);
     for (int rank = 1; rank < size_; ++rank) {
@@ -121,7 +123,7 @@ void Room::collect(const Call& call, std::byte* output, size_t piece) const {
 }
 
 bool Room::attempt(const Call& call, const std::byte* input, std::byte* output) {
-  const size_t most = call.kind == Call::Kind::reduce_scatter ? kTrayBytes / kSeats : kTrayBytes;
+  const size_t most = call.scatters() ? kTrayBytes / kSeats : kTrayBytes;
   while (offset_ < call.bytes()) {
     const size_t piece = std::min(most, call.bytes() - offset_);
     if (seats_[rank_].rounds_posted == round_) post(call, input, piece);

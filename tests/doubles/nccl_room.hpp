@@ -12,7 +12,7 @@ namespace ringlet::doubles {
 
 // What all ranks have to agree on.
 struct Call {
-  enum class Kind { all_reduce, reduce, reduce_scatter, broadcast, all_gather };
+  enum class Kind { all_reduce, reduce, reduce_scatter, broadcast, all_gather, all_to_all };
 
   Kind kind;
   size_t count;
@@ -23,6 +23,9 @@ struct Call {
 
   bool operator==(const Call&) const = default;
   size_t bytes() const;
+  // Whether the input, or the output, has `count` elements for each rank.
+  bool scatters() const { return kind == Kind::reduce_scatter || kind == Kind::all_to_all; }
+  bool gathers() const { return kind == Kind::all_gather || kind == Kind::all_to_all; }
   std::string describe() const;
 };
 
