@@ -47,9 +47,13 @@ void tighten(SystemMemory& memory, const std::string& limit_file, const std::str
   memory.available = std::min(memory.available, left_of(limit + cache, read_number(usage_file).value_or(0)));
 }
 
-size_t page_cache(const std::string& files, const std::string& prefix) {
-  return read_number(files + "stat", prefix + "active_file").value_or(0) +
-         read_number(files + "stat", prefix + "inactive_file").value_or(0);
+// The page cache, and the kernel's caches of names and inodes, which a folder of many pictures fills.
+size_t reclaimable(const std::string& files, const std::string& prefix) {
+  size_t bytes = 0;
+  for (const char* key : {"active_file", "inactive_file", "slab_reclaimable"}) {
+    bytes += read_number(files + "stat", prefix + key).value_or(0);
+  }
+  return bytes;
 }
 
 // A control group is bound by its own limits and by those of all the groups above it.
@@ -57,7 +61,7 @@ void apply_group(const std::string& root, bool version2, std::string group, Limi
   for (;; group.resize(group.rfind('/'))) {
     const std::string files =
         fmt::format("{}/sys/fs/cgroup{}{}/memory.", root, version2 ? "" : "/memory", group);
-    const size_t cache = page_cache(files, version2 ? "" : "total_");
+    const size_t cache = reclaimable(files, version2 ? "" : "total_");
     if (version2) {
       tighten(limits.memory, files + "max", files + "current", cache);
       tighten(limits.swap, files + "swap.max", files + "swap.current", 0);

@@ -58,4 +58,12 @@ struct PackedImages : Images {
   std::shared_ptr<uint8_t> pixels;
 };
 
+// Images of any sizes, each in memory of its own.
+struct MixedImages : Images {
+  explicit MixedImages(size_t count) : images(count) {}
+  ImageView get(int64_t index, Image& /*scratch*/) const override { return images[index]; }
+
+  std::vector<Image> images;
+};
+
 }  // namespace ringlet

@@ -33,12 +33,13 @@ class Checksum {
 
 }  // namespace
 
-std::string checksum_of(const Metadata& metadata, std::vector<NamedTensor> tensors) {
+std::string checksum_of(const Metadata& metadata, std::vector<NamedTensor> tensors, const Fetch& fetch) {
   std::ranges::sort(tensors, {}, &NamedTensor::name);
   Checksum checksum(metadata);
   for (const auto& [name, tensor] : tensors) {
     checksum.add_heading(name, tensor.dtype() == DType::f32, tensor.shape().sizes());
-    for_each_piece(tensor, [&](std::string_view bytes) { checksum.add(bytes); });
+    for_each_piece(fetch ? fetch({name, tensor}) : tensor,
+                   [&](std::string_view bytes) { checksum.add(bytes); });
   }
   return checksum.text();
 }

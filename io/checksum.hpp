@@ -11,7 +11,7 @@ namespace ringlet {
 
 inline constexpr const char* kChecksumKey = "ringlet.checksum";
 
-std::string checksum_of(const Metadata& metadata, std::vector<NamedTensor> tensors);
+std::string checksum_of(const Metadata& metadata, std::vector<NamedTensor> tensors, const Fetch& fetch = {});
 // Reads all of the file's tensors, one at a time.
 std::string checksum_of(const TensorFile& file);
 

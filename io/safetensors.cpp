@@ -179,12 +179,12 @@ TensorFile read_safetensors(const SharedFile& file) {
 }
 
 void write_safetensors(const std::string& path, const std::vector<NamedTensor>& tensors,
-                       const Metadata& metadata) {
+                       const Metadata& metadata, const Fetch& fetch) {
   std::vector<NamedTensor> ordered = tensors;
   for (NamedTensor& named : ordered) named.name = as_stored(named.name);
   Metadata notes;
   for (const auto& [key, value] : metadata) notes[as_stored(key)] = as_stored(value);
-  notes[kChecksumKey] = checksum_of(notes, ordered);
+  notes[kChecksumKey] = checksum_of(notes, ordered, fetch);
 
   // The widest elements go first, so that every tensor is aligned for a reader that maps the file.
   std::ranges::stable_sort(ordered, std::greater{},
@@ -196,7 +196,7 @@ void write_safetensors(const std::string& path, const std::vector<NamedTensor>& 
   file.write({reinterpret_cast<const char*>(&length), sizeof length});
   file.write(header);
   for (const NamedTensor& named : ordered) {
-    for_each_piece(named.tensor, [&](std::string_view bytes) { file.write(bytes); });
+    for_each_piece(fetch ? fetch(named) : named.tensor, [&](std::string_view bytes) { file.write(bytes); });
   }
   file.commit();
 }

@@ -41,8 +41,12 @@ struct TensorFile {
 // Ringlet wrote is read through once, to verify its checksum.
 TensorFile read_tensor_file(const std::string& path);
 
-// Writes safetensors, with a checksum. The file at `path` is replaced whole or not at all.
+// Gives the content of a tensor that only stands in for it, with its shape and type. It may be asked twice.
+using Fetch = std::function<Tensor(const NamedTensor&)>;
+
+// Writes safetensors, with a checksum. The file at `path` is replaced whole or not at all. With `fetch`, the
+// tensors need not all be in memory at once.
 void write_safetensors(const std::string& path, const std::vector<NamedTensor>& tensors,
-                       const Metadata& metadata = {});
+                       const Metadata& metadata = {}, const Fetch& fetch = {});
 
 }  // namespace ringlet

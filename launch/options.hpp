@@ -21,6 +21,7 @@ struct LaunchOptions {
   std::optional<int> nproc;
   std::string backend = "auto";
   double timeout = 300;
+  int max_restarts = 0;
   std::optional<int> nnodes;
   std::optional<int> node_rank;
   std::string master_addr;

@@ -3,10 +3,12 @@
 #include <unistd.h>
 
 #include <charconv>
+#include <limits>
 
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/launch/processes.hpp>
 
 namespace ringlet {
 namespace {
@@ -81,7 +83,19 @@ Placement read_convention(const Convention& convention) {
   if (placement.launcher == Launcher::slurm)
     placement.node_rank = number_in("SLURM_NODEID", 0, kMostRanks - 1);
   placement.job = job_of(placement.launcher);
+  const bool has_agent = placement.launcher == Launcher::torchrun || placement.launcher == Launcher::mpi;
+  const bool has_local_rank = !variable(convention.local_rank).empty();
+  placement.launcher_pid = has_agent && has_local_rank ? ancestor_that_set(convention.local_rank) : getppid();
+  placement.is_killed_soon = std::string_view(convention.rank).starts_with("OMPI");
   return placement;
+}
+
+// `srun --pty bash` counts all tasks of its step, though only the shell is left. A step that is started from
+// that shell inherits the mark, but its tasks have no terminal.
+bool is_in_slurm_shell(const Placement& placement) {
+  if (placement.rank != 0 || variable("SLURM_PTY_PORT").empty()) return false;
+  const std::optional<int> task = number_in("SLURM_TASK_PID", 1, std::numeric_limits<int>::max());
+  return !task || (*task != getpid() && has_terminal(*task).value_or(true));
 }
 
 // A name that the ranks of this job work out alike, and those of any other job on the host do not.
@@ -90,8 +104,8 @@ std::string local_name(const Placement& placement, const LaunchOptions& options)
   if (placement.launcher == Launcher::torchrun || placement.job.empty()) {
     const std::string port = variable("MASTER_PORT");
     const bool port_is_ours = placement.launcher != Launcher::mpi && !port.empty();
-    identity +=
-        port_is_ours ? port + "/" + variable("TORCHELASTIC_RESTART_COUNT") : std::to_string(getppid());
+    identity += port_is_ours ? port + "/" + variable("TORCHELASTIC_RESTART_COUNT")
+                             : std::to_string(placement.launcher_pid);
   }
   return fmt::format("ringlet-{}-{:08x}", geteuid(), comm::hash_of(identity));
 }
@@ -123,9 +137,14 @@ Placement read_placement(const LaunchOptions& options) {
       placement.local_rank = options.local_rank;
     }
     // One task is how `srun` gives a shell or a whole node to a program.
-    return placement.launcher == Launcher::slurm && placement.size == 1 ? Placement{} : placement;
+    const bool is_alone =
+        placement.launcher == Launcher::slurm && (placement.size == 1 || is_in_slurm_shell(placement));
+    return is_alone ? Placement{} : placement;
   }
   // Going on would train a whole job in each of the processes that were meant to be its ranks.
+  if (!variable("PMI_ID").empty()) {
+    fail<InputError>("mpirun has not told this process the size of its job: start it without -pmi-port");
+  }
   if (!variable("RANK").empty()) fail<InputError>("the variable RANK is set, but WORLD_SIZE is not");
   if (number_in("WORLD_SIZE", 1, kMostRanks) > 1 && options.nnodes.value_or(1) == 1) {
     fail<InputError>("the variable WORLD_SIZE is set, but RANK is not");
@@ -133,11 +152,36 @@ Placement read_placement(const LaunchOptions& options) {
   return {};
 }
 
+void read_pods(Placement& placement, LaunchOptions& options) {
+  if (placement.launcher != Launcher::by_hand || placement.local_rank || placement.local_size) return;
+  // An elastic job's is a range, and its pods run torchrun.
+  const bool is_told =
+      variable("PET_NNODES").find(':') == std::string::npos && !variable("PET_NNODES").empty();
+  const std::optional<int> pods = is_told ? number_in("PET_NNODES", 1, kMostRanks) : options.nnodes;
+  if (!pods || *pods >= placement.size || placement.size % *pods != 0 || placement.rank >= *pods) return;
+  const int each = placement.size / *pods;
+  if (!is_told && (*pods == 1 || options.nproc != each)) return;
+  if (options.nnodes.value_or(*pods) != *pods || options.nproc.value_or(each) != each) {
+    fail<InputError>(
+        "--nnodes or --nproc disagrees with the job, which has {} pods of {} ranks. Leave them out", *pods,
+        each);
+  }
+  options.nnodes = pods;
+  options.nproc = each;
+  placement = {
+      .launcher = *pods > 1 ? Launcher::by_hand : Launcher::none, .rank = placement.rank, .size = *pods};
+}
+
 void require_agreement(const Placement& placement, const LaunchOptions& options) {
   if (placement.launcher == Launcher::none || placement.launcher == Launcher::supervisor) return;
   const auto refuse = [](const char* flag, int value, const std::string& fact) {
     fail<InputError>("{} {} disagrees with the launcher, which {}. Leave the flag out", flag, value, fact);
   };
+  if (options.max_restarts > 0) {
+    fail<InputError>(
+        "--max-restarts needs ranks that this program starts, with --nproc and --nnodes. Under a launcher, "
+        "use its own restarts, with --out DIR --resume");
+  }
   const int most_here = placement.local_size.value_or(placement.size);
   if (options.nproc && (placement.local_size ? options.nproc != most_here : options.nproc > most_here)) {
     refuse("--nproc", *options.nproc,

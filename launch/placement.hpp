@@ -1,6 +1,8 @@
 // Reads this process's place in a job from the variables that launchers set.
 #pragma once
 
+#include <sys/types.h>
+
 #include <optional>
 #include <string>
 
@@ -20,10 +22,16 @@ struct Placement {
   int rank = 0, size = 1;
   std::optional<int> local_rank, local_size, node_rank;  // where the launcher says
   std::string job;                                       // the launcher's name for it
+  pid_t launcher_pid = 0;       // of torchrun's or mpirun's process on this host, behind any script
+  bool is_killed_soon = false;  // after a signal
 };
 
 // Throws an InputError for variables that are malformed or contradict each other.
 Placement read_placement(const LaunchOptions& options);
+
+// Kubernetes' PyTorchJob starts one process a pod, with the pod's number as RANK and all ranks as WORLD_SIZE.
+// If `placement` is of that kind, it becomes one of a process a host, and `options` say what that must start.
+void read_pods(Placement& placement, LaunchOptions& options);
 
 // Under another launcher, throws an InputError for a flag that disagrees with what `placement` knows.
 void require_agreement(const Placement& placement, const LaunchOptions& options);

@@ -4,6 +4,7 @@
 
 #include <cstdio>
 #include <cstdlib>
+#include <utility>
 
 #include <ringlet/comm/control/bytes.hpp>
 #include <ringlet/comm/groups.hpp>
@@ -15,12 +16,18 @@
 #include <ringlet/core/version.hpp>
 #include <ringlet/launch/device_choice.hpp>
 #include <ringlet/launch/layout.hpp>
+#include <ringlet/launch/limits.hpp>
+#include <ringlet/launch/processes.hpp>
 #include <ringlet/launch/report.hpp>
 #include <ringlet/launch/signals.hpp>
 #include <ringlet/launch/supervisor.hpp>
 
 namespace ringlet {
 namespace {
+
+constexpr const char* kWarningOfKill =
+    "mpirun kills the ranks a second after it passes a signal on, and then only the last checkpoint stays. "
+    "For more time to save, start it with --mca odls_base_sigkill_timeout SECONDS";
 
 using Facts = std::map<std::string, std::string>;
 
@@ -50,6 +57,8 @@ class RankWorld final : public World {
     const Layout layout(std::move(seats), placement.rank);
     local_rank_ = layout.local_rank();
     local_size_ = layout.local_size();
+    host_ = layout.host_number();
+    is_killed_soon_ = placement.is_killed_soon;
     // What the launcher has not said is known now.
     Placement known = placement;
     known.local_size = placement.local_size.value_or(local_size_);
@@ -91,6 +100,7 @@ class RankWorld final : public World {
   ProcessGroup& group() override { return *group_; }
   int local_rank() const override { return local_rank_; }
   int local_size() const override { return local_size_; }
+  int host() const override { return host_; }
   Device device() const override { return backend().device(); }
   int threads() const override { return *options_.threads; }
 
@@ -118,6 +128,11 @@ class RankWorld final : public World {
     if (entry_ != nullptr) entry_->step_plus_one.store(step + 1, std::memory_order_relaxed);
   }
 
+  void note_run_folder(const std::string& folder) override {
+    if (entry_ != nullptr) entry_->post_run_folder(folder);
+  }
+
+  bool is_killed_soon_after_signals() const override { return is_killed_soon_; }
   void defer_signals() override { SignalHandlers::defer(); }
   int stop_signal() const override { return SignalHandlers::received(); }
 
@@ -134,14 +149,27 @@ class RankWorld final : public World {
   comm::Team team_;
   LaunchOptions& options_;
   BoardEntry* entry_;
-  int local_rank_ = 0, local_size_ = 1;
+  int local_rank_ = 0, local_size_ = 1, host_ = 0;
+  bool is_killed_soon_ = false;
   std::shared_ptr<ProcessGroup> group_;
 };
 
 // torchrun and mpirun cannot stop their ranks when they are killed themselves.
-void watch_launcher(const Placement& placement, pid_t parent, comm::Peers& peers) {
+void watch_launcher(const Placement& placement, comm::Peers& peers) {
   if (placement.launcher != Launcher::torchrun && placement.launcher != Launcher::mpi) return;
-  peers.set_probe(&placement, [parent] { return getppid() == parent ? "" : "its launcher has ended"; });
+  peers.set_probe(&placement, [launcher = placement.launcher_pid] {
+    return is_ancestor(launcher) ? "" : "its launcher has ended";
+  });
+}
+
+// The watching thread says it, since this one may be killed before it ends its step.
+void warn_of_kill(const Placement& placement, comm::Peers& peers) {
+  if (!placement.is_killed_soon || placement.rank != 0) return;
+  if (!variable("OMPI_MCA_odls_base_sigkill_timeout").empty()) return;
+  peers.set_probe(&placement.is_killed_soon, [has_warned = false]() mutable {
+    if (SignalHandlers::received() != 0 && !std::exchange(has_warned, true)) tell_user(kWarningOfKill);
+    return "";
+  });
 }
 
 int run_body(RankWorld& world, const std::function<void(World&)>& body) {
@@ -156,7 +184,6 @@ int run_body(RankWorld& world, const std::function<void(World&)>& body) {
 }  // namespace
 
 int run_rank(const Placement& placement, LaunchOptions& options, const std::function<void(World&)>& body) {
-  const pid_t parent = getppid();
   const SignalHandlers handlers;
   // A rank may be ended at any moment, and what it has printed should not go with it.
   std::setvbuf(stdout, nullptr, _IOLBF, BUFSIZ);
@@ -178,10 +205,12 @@ int run_rank(const Placement& placement, LaunchOptions& options, const std::func
 
   int status = 0;
   try {
+    require_descriptors(placement.rank == 0 || options.backend == "gloo" ? placement.size : 1);
     comm::Meeting meeting = plan_meeting(placement, options);
     meeting.notify = tell_user;
     comm::Peers peers(meeting, report);
-    watch_launcher(placement, parent, peers);
+    watch_launcher(placement, peers);
+    warn_of_kill(placement, peers);
     RankWorld world(peers, options, entry);
     try {
       world.open(placement);

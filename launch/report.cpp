@@ -6,12 +6,20 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/printable.hpp>
+#include <ringlet/launch/limits.hpp>
 
 namespace ringlet {
 
 void BoardEntry::post(const comm::Failure& failure) {
   failure.text.copy(text, sizeof(text) - 1);
+  is_loss = failure.is_loss;
   state = failure.own ? State::failed : State::bystander;
+}
+
+void BoardEntry::post_run_folder(const std::string& folder) {
+  char* spare = run_folders[1 - latest_folder];
+  spare[folder.copy(spare, sizeof(run_folders[0]) - 1)] = '\0';
+  latest_folder = 1 - latest_folder;
 }
 
 void tell_user(const std::string& text) {
@@ -23,11 +31,14 @@ comm::Failure current_failure() {
   try {
     throw;
   } catch (const InputError& error) {
-    return {2, error.what(), true};
+    const std::string text = naming_the_limit(error.what());
+    return {text == error.what() ? 2 : 1, text, true};
+  } catch (const comm::RankLost& error) {
+    return {1, naming_the_limit(error.what()), true, true};
   } catch (const std::bad_alloc&) {
     return {1, "out of host memory", true};
   } catch (const std::exception& error) {
-    return {1, error.what(), true};
+    return {1, naming_the_limit(error.what()), true};
   } catch (...) {
     return {1, "an exception of an unknown type was thrown", true};
   }

@@ -15,9 +15,15 @@ struct BoardEntry {
 
   std::atomic<State> state;
   std::atomic<int64_t> step_plus_one;
+  bool is_loss;  // as in comm::Failure
   char text[8192];
+  // Two, so that a kill never leaves half a name.
+  char run_folders[2][4096];
+  std::atomic<int> latest_folder;
 
   void post(const comm::Failure& failure);
+  void post_run_folder(const std::string& folder);
+  std::string run_folder() const { return run_folders[latest_folder]; }
 };
 
 // Prints one line to stderr behind the program's name, with control codes escaped.

@@ -43,7 +43,8 @@ DeviceChoice choose_device_quietly(LaunchOptions options) {
 }  // namespace
 
 int start_job(LaunchOptions& options, std::optional<int> suggested, const std::function<void(World&)>& body) {
-  const Placement placement = read_placement(options);
+  Placement placement = read_placement(options);
+  read_pods(placement, options);
   if (placement.launcher == Launcher::supervisor) return run_rank(placement, options, body);
   if (placement.launcher != Launcher::none && options.nnodes.value_or(1) == 1) {
     require_agreement(placement, options);
@@ -69,7 +70,8 @@ int start_job(LaunchOptions& options, std::optional<int> suggested, const std::f
   }
   require_gpus(choice, *options.nproc, options);
   // A single rank stays in this process, where a debugger finds it.
-  if (*options.nproc == 1 && options.nnodes == 1) return run_rank({.local_size = 1}, options, body);
+  if (*options.nproc == 1 && options.nnodes == 1 && options.max_restarts == 0)
+    return run_rank({.local_size = 1}, options, body);
   return supervise(options);
 }
 

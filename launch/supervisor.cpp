@@ -16,6 +16,7 @@
 #include <ringlet/launch/placement.hpp>
 #include <ringlet/launch/report.hpp>
 #include <ringlet/launch/signals.hpp>
+#include <ringlet/launch/world.hpp>
 
 namespace ringlet {
 namespace {
@@ -25,6 +26,8 @@ using Variables = std::map<std::string, std::string>;
 
 // Ranks end by themselves when one fails. Those that have not after this long are frozen, or still joining.
 constexpr double kSecondsToEnd = 2;
+// Beyond --timeout, for the other ranks to name a stopped one first.
+constexpr double kSecondsToNotice = 1;
 
 std::vector<char*> pointers_to(std::vector<std::string>& strings) {
   std::vector<char*> pointers;
@@ -65,11 +68,13 @@ Variables shared_variables(const LaunchOptions& options) {
 // SIGCHLD needs a handler: if it were ignored, as a parent can arrange, the ranks would leave no status.
 void on_child_signal(int /*signal*/) {}
 
+// One start of this host's ranks.
 class Supervisor {
  public:
-  explicit Supervisor(const LaunchOptions& options) : board_(sizeof(BoardEntry) * *options.nproc) {
-    std::signal(SIGCHLD, on_child_signal);
+  Supervisor(const LaunchOptions& options, const HeldSignals& signals, const std::string& run_folder)
+      : board_(sizeof(BoardEntry) * *options.nproc), signals_(signals), timeout_(options.timeout) {
     Variables variables = shared_variables(options);
+    variables[kRunFolderVariable] = run_folder;
     variables[kBoardVariable] = board_.path();
     for (int local = 0; local < *options.nproc; ++local) {
       const int rank = *options.node_rank * *options.nproc + local;
@@ -83,10 +88,28 @@ class Supervisor {
     while (reap() > 0) {
       const int signal = signals_.take();
       if (is_stop_signal(signal)) on_stop_signal(signal);
+      find_frozen();
       if (comm::Clock::now() >= deadline_) kill_all();
     }
     return conclude();
   }
+
+  // Whether the job ended only because a rank died or froze, here or on another host. An error would return.
+  bool has_lost_a_rank() const {
+    const auto is_lost = [](const Rank& rank) {
+      if (rank.entry->state == State::running) return rank.froze || (rank.died() && WIFSIGNALED(*rank.end));
+      return rank.entry->is_loss;
+    };
+    const auto is_signalled = [](const Rank& rank) { return rank.stopped_by_signal(); };
+    const auto has_error = [](const Rank& rank) {
+      return rank.entry->state == State::failed ? !rank.entry->is_loss && rank.status() == 2
+                                                : rank.died() && WIFEXITED(*rank.end);
+    };
+    return signal_ == 0 && std::ranges::any_of(ranks_, is_lost) &&
+           std::ranges::none_of(ranks_, is_signalled) && std::ranges::none_of(ranks_, has_error);
+  }
+
+  std::string run_folder() const { return ranks_[0].entry->run_folder(); }
 
  private:
   struct Rank {
@@ -95,6 +118,8 @@ class Supervisor {
     const BoardEntry* entry;
     std::optional<int> end;  // as waitpid gives it
     bool killed_here = false;
+    comm::Deadline freezes_at = comm::Deadline::max();  // set while it is stopped
+    bool froze = false;
 
     int status() const {
       if (WIFEXITED(*end)) return WEXITSTATUS(*end);
@@ -114,7 +139,10 @@ class Supervisor {
   int reap() {
     int running = 0;
     for (Rank& rank : ranks_) {
-      if (int end = 0; !rank.end && waitpid(rank.pid, &end, WNOHANG) == rank.pid) {
+      for (int end = 0; !rank.end && waitpid(rank.pid, &end, WNOHANG | WUNTRACED | WCONTINUED) == rank.pid;) {
+        rank.freezes_at =
+            WIFSTOPPED(end) ? comm::seconds_from_now(timeout_ + kSecondsToNotice) : comm::Deadline::max();
+        if (WIFSTOPPED(end) || WIFCONTINUED(end)) continue;
         rank.end = end;
         const bool failed = end != 0 && rank.entry->state != State::finished;
         if (failed) deadline_ = std::min(deadline_, comm::seconds_from_now(kSecondsToEnd));
@@ -122,6 +150,20 @@ class Supervisor {
       running += rank.end ? 0 : 1;
     }
     return running;
+  }
+
+  // The ranks watch each other, but nobody watches one that is alone, or the last to exit.
+  void find_frozen() {
+    for (Rank& rank : ranks_) {
+      if (rank.end || comm::Clock::now() < rank.freezes_at) continue;
+      rank.froze = true;
+      deadline_ = comm::Clock::now();
+    }
+    // After a failure, a rank that is stopped will not end by itself.
+    const auto is_still = [](const Rank& rank) {
+      return rank.end || rank.freezes_at != comm::Deadline::max();
+    };
+    if (deadline_ != comm::Deadline::max() && std::ranges::all_of(ranks_, is_still)) kill_all();
   }
 
   // The first has the ranks stop in their own time, and a second kills them.
@@ -159,6 +201,10 @@ class Supervisor {
       tell_user(told->entry->text);
       return told->status();
     }
+    if (const auto frozen = std::ranges::find_if(ranks_, &Rank::froze); frozen != ranks_.end()) {
+      tell_user(fmt::format("rank {} (pid {}) froze: it has been stopped for over {} s (--timeout)",
+                            frozen->rank, frozen->pid, timeout_));
+    }
     if (std::ranges::any_of(ranks_, &Rank::killed_here)) return signal_ != 0 ? kSignalStatus + signal_ : 1;
     return std::ranges::max(ranks_, {}, &Rank::status).status();
   }
@@ -192,7 +238,8 @@ class Supervisor {
 
   comm::SharedMemory board_;
   std::vector<Rank> ranks_;
-  HeldSignals signals_;  // the ranks start with them held too, until they can handle them
+  const HeldSignals& signals_;
+  double timeout_;
   StopRequests requests_;
   int signal_ = 0;
   comm::Deadline deadline_ = comm::Deadline::max();
@@ -200,7 +247,24 @@ class Supervisor {
 
 }  // namespace
 
-int supervise(const LaunchOptions& options) { return Supervisor(options).run(); }
+int supervise(const LaunchOptions& options) {
+  std::signal(SIGCHLD, on_child_signal);
+  const HeldSignals signals;  // the ranks start with them held too, until they can handle them
+  std::string run_folder;
+  for (int restart = 1;; ++restart) {
+    Supervisor supervisor(options, signals, run_folder);
+    const int status = supervisor.run();
+    if (status == 0 || options.max_restarts == 0 || !supervisor.has_lost_a_rank()) return status;
+    if (restart > options.max_restarts) {
+      tell_user(fmt::format("giving up, since --max-restarts is {}", options.max_restarts));
+      return status;
+    }
+    if (!supervisor.run_folder().empty()) run_folder = supervisor.run_folder();
+    tell_user(fmt::format("starting the ranks again{} (restart {} of {})",
+                          run_folder.empty() ? "" : ", to go on with the run in " + run_folder, restart,
+                          options.max_restarts));
+  }
+}
 
 void tie_to_supervisor() {
   prctl(PR_SET_PDEATHSIG, SIGKILL);

@@ -1,4 +1,5 @@
-// Starts this host's ranks as fresh copies of the program, and stays to see them all end.
+// Starts this host's ranks as fresh copies of the program, and stays to see them all end, or to
+// start them again (--max-restarts).
 #pragma once
 
 #include <ringlet/launch/options.hpp>

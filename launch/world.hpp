@@ -11,6 +11,9 @@
 
 namespace ringlet {
 
+// Where the supervisor starts the ranks again, it gives them the folder of `World::note_run_folder` in this.
+inline constexpr const char* kRunFolderVariable = "RINGLET_RUN_FOLDER";
+
 // Calls marked "collective" must be made by every rank, in the same order.
 class World {
  public:
@@ -26,6 +29,8 @@ class World {
   bool is_main() { return rank() == 0; }
   virtual int local_rank() const = 0;
   virtual int local_size() const = 0;
+  // The hosts are numbered in the order of their first ranks.
+  virtual int host() const = 0;
   virtual Device device() const = 0;
   virtual int threads() const = 0;
 
@@ -40,11 +45,15 @@ class World {
   virtual void take_time(const std::function<void()>& work) = 0;
   // For the message that the others print if this rank dies or freezes.
   virtual void note_step(int64_t step) = 0;
+  // The run that a restart would continue (--max-restarts).
+  virtual void note_run_folder(const std::string& folder) = 0;
 
   // From now on the first signal to stop only sets `stop_signal`; a second still ends the job at once.
   virtual void defer_signals() = 0;
   // The signal that this rank has received, or 0.
   virtual int stop_signal() const = 0;
+  // As under Open MPI's mpirun. It is the same on every rank.
+  virtual bool is_killed_soon_after_signals() const = 0;
 };
 
 // Thrown by every rank together, once they have saved after a signal. `launch` exits with 128 + signal.

@@ -3,7 +3,7 @@
 set -euo pipefail
 cd "$(dirname "$0")/.."
 
-scripts/install-packages.sh python3-pytest openmpi-bin iproute2
+scripts/install-packages.sh python3-pytest openmpi-bin mpich iproute2
 scripts/build.sh
 ctest --test-dir build --output-on-failure --parallel "$(nproc)"
 # The system's Python is the one that has the packaged pytest.

@@ -14,11 +14,20 @@ namespace {
 const std::string kModel = "model.", kOptimizer = "optimizer.", kAverage = "model_ema.";
 constexpr const char* kAdvice = "resume with the flags that started the run (its run.json lists them)";
 
+// A parameter stands in for state of which this rank has only a share.
+bool stands_in(const NamedTensor& entry, const RunTensors& run) {
+  return run.optimizer.is_sharded() && entry.name.starts_with(kOptimizer) &&
+         std::ranges::any_of(run.model.parameters(),
+                             [&](const Tensor& each) { return each.is(entry.tensor); });
+}
+
 std::vector<NamedTensor> tensors_of(const RunTensors& run) {
   std::vector<NamedTensor> all;
   for (const auto& [name, tensor] : run.model.state()) all.push_back({kModel + name, tensor});
-  for (const auto& [name, tensor] : run.optimizer.state(run.model))
-    all.push_back({kOptimizer + name, tensor});
+  for (const auto& [name, tensor] : run.optimizer.state(run.model)) {
+    const Tensor parameter = run.optimizer.parameter_of_share(tensor);
+    all.push_back({kOptimizer + name, parameter.defined() ? parameter : tensor});
+  }
   for (const auto& [name, tensor] : run.average) all.push_back({kAverage + name, tensor});
   std::ranges::sort(all, {}, &NamedTensor::name);
   return all;
@@ -57,12 +66,15 @@ void require_fit(const TensorFile& file, const std::vector<NamedTensor>& tensors
 bool is_checkpoint(const std::string& path) { return read_tensor_file(path).metadata.contains(kFormatKey); }
 
 void save_checkpoint(const std::string& path, const RunTensors& run, const Progress& progress,
-                     Metadata metadata) {
+                     Metadata metadata, const std::function<Tensor(const std::string&)>& gather) {
   for (const auto& [key, value] : to_metadata(progress)) metadata[key] = value;
   metadata[kFormatKey] = std::to_string(kCheckpointFormat);
   metadata.emplace(kFirstFormatKey, metadata[kFormatKey]);
   metadata["format"] = "pt";
-  write_safetensors(path, tensors_of(run), metadata);
+  const auto fetch = [&](const NamedTensor& entry) {
+    return stands_in(entry, run) ? gather(entry.name.substr(kOptimizer.size())) : entry.tensor;
+  };
+  write_safetensors(path, tensors_of(run), metadata, fetch);
 }
 
 Checkpoint::Checkpoint(const std::string& path) : file_(read_tensor_file(path)) {
@@ -83,15 +95,23 @@ bool Checkpoint::has_average() const {
                              [](const auto& entry) { return entry.first.starts_with(kAverage); });
 }
 
-void Checkpoint::restore(const RunTensors& run) const {
+std::map<std::string, StoredTensor> Checkpoint::restore(const RunTensors& run) const {
   TensorFile file = file_;
   if (format_ == 1) name_optimizer_state(file, run.model);
   make_room_for_state(file, run);
   const std::vector<NamedTensor> tensors = tensors_of(run);
   require_fit(file, tensors);
-  for (const auto& [name, tensor] : tensors) {
-    if (file.tensors.contains(name)) file.tensors.at(name).copy_to(tensor);
+  std::map<std::string, StoredTensor> wholes;
+  for (const NamedTensor& entry : tensors) {
+    const auto stored = file.tensors.find(entry.name);
+    if (stored == file.tensors.end()) continue;
+    if (stands_in(entry, run)) {
+      wholes.emplace(entry.name.substr(kOptimizer.size()), stored->second);
+    } else {
+      stored->second.copy_to(entry.tensor);
+    }
   }
+  return wholes;
 }
 
 }  // namespace ringlet

@@ -25,8 +25,9 @@ struct RunTensors {
   std::vector<NamedTensor> average;  // empty without --ema
 };
 
+// `gather` gives the whole of the state of which a sharded optimizer has a share, by its name there.
 void save_checkpoint(const std::string& path, const RunTensors& run, const Progress& progress,
-                     Metadata metadata);
+                     Metadata metadata, const std::function<Tensor(const std::string&)>& gather = {});
 
 // An older format is migrated as it is read.
 class Checkpoint {
@@ -39,7 +40,8 @@ class Checkpoint {
   bool has_average() const;
   // Throws an InputError, before anything has changed, if the model does not fit. Optimizer state that the
   // file lacks stays as it is, so a layer may thaw and momentum may begin.
-  void restore(const RunTensors& run) const;
+  // A sharded optimizer's shares stay too: their wholes are returned, under the optimizer's names.
+  std::map<std::string, StoredTensor> restore(const RunTensors& run) const;
 
  private:
   TensorFile file_;

@@ -4,6 +4,7 @@
 #include <utility>
 
 #include <ringlet/comm/reducer.hpp>
+#include <ringlet/comm/shard_group.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/train/explain/explain.hpp>
@@ -44,12 +45,17 @@ DataParallel::DataParallel(Module& model, ProcessGroup& group, const DataParalle
   }
   if (group.size() > 1) require_same_model(model, group);
   for (const NamedTensor& entry : model.state()) group.broadcast(entry.tensor);
+  if (options.shards > 0 || options.scatters) {
+    shards_ = std::make_unique<ShardGroup>(group, options.shards,
+                                           options.scatters ? model.parameters() : std::vector<Tensor>());
+  }
+  ProcessGroup& summing = shards_ ? *shards_ : group;
   std::vector<Tensor> buffers;
   for (const auto& [name, buffer] : model.named_buffers()) {
-    const bool travels = options.broadcast_buffers && group.size() > 1 && buffer.dtype() == DType::f32;
+    const bool travels = options.broadcast_buffers && summing.size() > 1 && buffer.dtype() == DType::f32;
     if (travels) buffers.push_back(buffer);
   }
-  reducer_ = std::make_unique<Reducer>(model.parameters(), buffers, group,
+  reducer_ = std::make_unique<Reducer>(model.parameters(), buffers, summing,
                                        static_cast<size_t>(options.bucket_mb * 0x1p20),
                                        !options.ranks_use_different_parameters && study_options().overlaps);
   for (const auto& [name, parameter] : model.named_parameters()) {

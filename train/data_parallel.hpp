@@ -10,6 +10,7 @@ namespace ringlet {
 
 class Explainer;
 class Reducer;
+class ShardGroup;
 
 struct DataParallelOptions {
   double bucket_mb = 25;
@@ -19,6 +20,10 @@ struct DataParallelOptions {
   // Each sum of gradients also gives every rank the float buffers of rank 0, such as the running statistics
   // of a plain BatchNorm. So all ranks evaluate the model that rank 0 saves.
   bool broadcast_buffers = true;
+
+  // ---- For the Trainer's own use: see comm/shard_group.hpp
+  int shards = 0;
+  bool scatters = false;  // each rank gets only the pieces of the gradients that its optimizer updates
 };
 
 // It copies rank 0's weights and buffers to the others. From then on, each backward pass that reaches the
@@ -52,10 +57,13 @@ class DataParallel {
   Tensor tally() const;
   // Whether the last sum waited for the device, to learn who used a parameter that this rank did not.
   bool waited() const;
+  // Null unless the options ask for shards or scatter.
+  ShardGroup* shards() const { return shards_.get(); }
 
  private:
   Module& model_;
   ProcessGroup& group_;
+  std::unique_ptr<ShardGroup> shards_;
   std::unique_ptr<Explainer> explainer_;
   std::unique_ptr<Reducer> reducer_;
 };

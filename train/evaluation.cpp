@@ -21,7 +21,7 @@ void share_weights(World& world, const Module& model) {
 void tell_of_unused_flags(const Flags& flags) {
   const Flags::Words unused = flags.given_among(
       {"Training", "Optimizer", "--save-every", "--save-minutes", "--log-every", "--profile"},
-      {"--batch-size", "--global-batch"});
+      {"--batch-size", "--global-batch", "--shards"});
   if (unused.empty()) return;
   Console().line(
       fmt::format("Notice: --eval trains nothing, so it does not use {}", fmt::join(unused, ", ")));

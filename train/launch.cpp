@@ -51,6 +51,11 @@ void add_launch_flags(Flags& flags, LaunchOptions& options) {
   flags.number("--timeout", options.timeout, "Seconds to wait for another rank", {0.5, 1e6})
       .local()
       .transient();
+  flags
+      .number("--max-restarts", options.max_restarts,
+              "How often to go on from the last checkpoint after a rank dies or freezes", {0, 1e9})
+      .local()
+      .transient();
   flags.number("--nnodes", options.nnodes, "Hosts in the job; start the program on each", {1, kMostRanks})
       .transient();
   flags.number("--node-rank", options.node_rank, "This host's number, from 0", {0, kMostRanks - 1})

@@ -30,7 +30,8 @@ bool lie_end_to_end(const std::vector<Tensor>& first, const std::vector<Tensor>&
 
 }  // namespace
 
-Optimizer::Optimizer(const ParameterGroups& parameters, Rule rule) : rule_(std::move(rule)) {
+Optimizer::Optimizer(const ParameterGroups& parameters, Rule rule)
+    : rule_(std::move(rule)), ranks_(parameters.sharded_over) {
   not_negative("the clipping norm", rule_.clip);
   for (const auto& [tensors, lr_scale, weight_decay] : parameters.groups) {
     for (const Tensor& tensor : tensors) {
@@ -76,6 +77,7 @@ void Optimizer::step(const Tensor& loss) {
   if (rule_.counts_steps && device_steps_.state().storage->written_at > steps_read_at_) read_steps();
   find_runs();
   update_all(loss, rule_.clip > 0 ? squared_norm() : Tensor());
+  if (is_sharded()) gather_weights();
 }
 
 void Optimizer::catch_up() {
@@ -107,17 +109,21 @@ void Optimizer::admit_thawed() {
 
 // Each kind of state is laid out as the parameters are.
 void Optimizer::add_state(const std::vector<Member*>& members) {
+  const auto shape_of = [&](const Tensor& parameter) {
+    const Cut cut = cut_of(parameter);
+    return cut.piece > 0 ? Shape{cut.piece + cut.rest} : parameter.shape();
+  };
   int64_t total = 0;
   for (Member* member : members) {
-    total += padded(member->parameter.count());
+    total += padded(shape_of(member->parameter).count());
     member->has_state = true;
   }
   for (size_t kind = 0; kind < rule_.state.size(); ++kind) {
     const Tensor flat = Tensor::zeros({total});
     int64_t offset = 0;
     for (Member* member : members) {
-      member->state.push_back(flat.view(offset, member->parameter.shape()));
-      offset += padded(member->parameter.count());
+      member->state.push_back(flat.view(offset, shape_of(member->parameter)));
+      offset += padded(member->state.back().count());
     }
   }
 }
@@ -157,6 +163,7 @@ Tensor Optimizer::squared_norm() const {
 }
 
 void Optimizer::update_all(const Tensor& loss, const Tensor& squared_norm) {
+  if (is_sharded()) fail("an optimizer of your own cannot be sharded, since it may need whole tensors");
   if (loss.defined() && !std::isfinite(loss.item())) return;
   count_step();
   const double clip = squared_norm.defined() ? rule_.clip / (std::sqrt(squared_norm.item()) + 1e-6) : 1;

@@ -25,6 +25,9 @@ struct ParameterGroups {
   ParameterGroups(std::initializer_list<ParameterGroup> all) : groups(all) {}
 
   std::vector<ParameterGroup> groups;
+  // If set, each of these ranks keeps the state of one piece of every large parameter, and updates only that
+  // piece. A step then ends by gathering the weights. Only Sgd, Adam and AdamW can.
+  ProcessGroup* sharded_over = nullptr;
 };
 
 // For an optimizer of your own, name its state and override `update`.
@@ -41,11 +44,19 @@ class Optimizer {
 
   double lr() const { return lr_; }
   void set_lr(double lr);
+  bool clips() const { return rule_.clip > 0; }
 
   // All that it remembers, to save or to overwrite, under names such as "exp_avg.fc.weight" and
   // "step.fc.weight". A parameter has state once it has been trainable, or after `keep_state_for`.
   std::vector<NamedTensor> state(const Module& model) const;
   void keep_state_for(const Tensor& parameter);
+
+  bool is_sharded() const { return ranks_ != nullptr; }
+  // For a tensor of `state` that is only this rank's share: its parameter. For any other it is undefined.
+  Tensor parameter_of_share(const Tensor& state) const;
+  // Collective: the whole of a share, in its parameter's shape.
+  Tensor gather_share(const Tensor& share) const;
+  void take_share(const Tensor& share, const Tensor& whole) const;
 
   // Whether a step reads all that changes from the device, so that a graph can replay it.
   virtual bool replayable() const { return false; }
@@ -90,6 +101,13 @@ class Optimizer {
     int64_t count;  // of floats
   };
 
+  // A parameter as this rank holds it, in floats. Its state has the piece, and then the rest.
+  struct Cut {
+    int64_t piece_start = 0, piece = 0, rest_start = 0, rest = 0;
+  };
+
+  Cut cut_of(const Tensor& parameter) const;
+  void gather_weights() const;
   void read_steps();
   void admit_thawed();
   void add_state(const std::vector<Member*>& members);
@@ -99,6 +117,7 @@ class Optimizer {
   virtual void update_all(const Tensor& loss, const Tensor& squared_norm);
 
   Rule rule_;
+  ProcessGroup* ranks_;  // null unless it is sharded
   std::vector<Member> members_;
   std::vector<Group> groups_;
   std::vector<Run> runs_;

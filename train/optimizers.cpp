@@ -2,24 +2,43 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/flat_buffers.hpp>
 
 namespace ringlet {
 
 void FusedOptimizer::update_all(const Tensor& loss, const Tensor& squared_norm) {
   count_step();
+  const Update common{
+      .loss = loss.data(), .squared_norm = squared_norm.data(), .max_norm = static_cast<float>(rule_.clip)};
   for (const auto& [first, last, count] : runs_) {
-    const Member& member = members_[first];
-    update_run({.count = count,
-                .weights = member.parameter.data(),
-                .gradients = member.parameter.grad().data(),
-                .lr = device_lrs_.data() + member.group,
-                .loss = loss.data(),
-                .squared_norm = squared_norm.data(),
-                .max_norm = static_cast<float>(rule_.clip),
-                .weight_decay = groups_[member.group].weight_decay},
-               member.state, rule_.counts_steps ? device_steps_.data() + first : nullptr);
-    for (size_t index = first; index <= last; ++index) members_[index].parameter.note_write();
+    if (!is_sharded()) update_floats(first, 0, count, members_[first].state, common);
+    for (size_t index = first; index <= last; ++index) {
+      if (is_sharded()) update_share(index, common);
+      members_[index].parameter.note_write();
+    }
   }
+}
+
+void FusedOptimizer::update_floats(size_t index, int64_t start, int64_t count,
+                                   const std::vector<Tensor>& state, Update common) {
+  if (count == 0) return;
+  const Member& member = members_[index];
+  common.count = count;
+  common.weights = member.parameter.data() + start;
+  common.gradients = member.parameter.grad().data() + start;
+  common.lr = device_lrs_.data() + member.group;
+  common.weight_decay = groups_[member.group].weight_decay;
+  update_run(common, state, rule_.counts_steps ? device_steps_.data() + index : nullptr);
+}
+
+void FusedOptimizer::update_share(size_t index, const Update& common) {
+  const Member& member = members_[index];
+  const Cut cut = cut_of(member.parameter);
+  std::vector<Tensor> state_of_rest;
+  state_of_rest.reserve(member.state.size());
+  for (const Tensor& state : member.state) state_of_rest.push_back(state.view(cut.piece, {cut.rest}));
+  update_floats(index, cut.piece_start, cut.piece, member.state, common);
+  update_floats(index, cut.rest_start, padded(cut.rest), state_of_rest, common);
 }
 
 Sgd::Sgd(const ParameterGroups& parameters, const SgdOptions& options)

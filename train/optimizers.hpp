@@ -22,6 +22,10 @@ class FusedOptimizer : public Optimizer {
 
  private:
   void update_all(const Tensor& loss, const Tensor& squared_norm) final;
+  // `count` floats from `start` on, counted from member `index`'s first.
+  void update_floats(size_t index, int64_t start, int64_t count, const std::vector<Tensor>& state,
+                     Update common);
+  void update_share(size_t index, const Update& common);
 };
 
 struct SgdOptions {

@@ -46,7 +46,20 @@ void compare_settings(const std::string& path, const Metadata& before, const Met
   }
 }
 
-void share_tensors(World& world, const RunTensors& run) {
+using Wholes = std::map<std::string, StoredTensor>;
+
+// One tensor at a time, so that no rank ever holds all of a sharded optimizer's state.
+void share_state(World& world, const RunTensors& run, const Wholes& wholes) {
+  for (const NamedTensor& entry : run.optimizer.state(run.model)) {
+    const Tensor parameter = run.optimizer.parameter_of_share(entry.tensor);
+    const Tensor whole = parameter.defined() ? Tensor::zeros(parameter.shape()) : entry.tensor;
+    if (wholes.contains(entry.name)) world.take_time([&] { wholes.at(entry.name).copy_to(whole); });
+    world.group().broadcast(whole);
+    if (parameter.defined()) run.optimizer.take_share(entry.tensor, whole);
+  }
+}
+
+void share_tensors(World& world, const RunTensors& run, const Wholes& wholes) {
   std::set<std::string> owners;
   for (const auto& [key, tensor] : run.optimizer.state(run.model))
     owners.insert(key.substr(key.find('.') + 1));
@@ -56,7 +69,7 @@ void share_tensors(World& world, const RunTensors& run) {
   for (const auto& [name, parameter] : run.model.named_parameters()) {
     if (owners.contains(name)) run.optimizer.keep_state_for(parameter);
   }
-  for (const NamedTensor& entry : run.optimizer.state(run.model)) world.group().broadcast(entry.tensor);
+  share_state(world, run, wholes);
   for (const NamedTensor& entry : run.average) world.group().broadcast(entry.tensor);
 }
 
@@ -91,8 +104,9 @@ Resumption resume(World& world, const std::string& path, const Metadata& record,
                         .has_average = on_any_rank(world, checkpoint && checkpoint->has_average())};
   compare_settings(path, entries_under(stored, kSettingPrefix), entries_under(record, kSettingPrefix), flags,
                    resumption);
-  if (checkpoint) world.take_time([&] { checkpoint->restore(run); });
-  share_tensors(world, run);
+  Wholes wholes;
+  if (checkpoint) world.take_time([&] { wholes = checkpoint->restore(run); });
+  share_tensors(world, run, wholes);
   return resumption;
 }
 

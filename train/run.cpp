@@ -2,12 +2,14 @@
 #include <ringlet/train/run.hpp>
 
 #include <algorithm>
+#include <bit>
 #include <cmath>
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/train/earlier_run.hpp>
 #include <ringlet/train/explain/explain.hpp>
+#include <ringlet/train/host_values.hpp>
 #include <ringlet/train/resume.hpp>
 
 namespace ringlet {
@@ -27,12 +29,17 @@ Run::Run(World& world, Task& task, const TrainSettings& settings, const Flags& f
   }
   make_optimizer();
   if (world.is_main()) output_.emplace(settings_, traits_);
+  if (output_) world.note_run_folder(output_->folder());
   const std::vector<std::string> notices = find_starting_point();
-  parallel_.emplace(task.model(), world.group(), DataParallelOptions{settings.bucket_mb});
+  // Clipping needs the whole gradient's norm, with the same bytes however the optimizer is cut.
+  parallel_.emplace(task.model(), world.group(),
+                    DataParallelOptions{.bucket_mb = settings.bucket_mb,
+                                        .shards = settings.shards,
+                                        .scatters = optimizer_->is_sharded() && !optimizer_->clips()});
   average_.reset();
   const bool use_graph = settings.graph && !settings.profile && traits_.repeats && settings.grad_accum == 1 &&
                          world.device() != Device::cpu && (world.size() == 1 || world.group().capturable());
-  stepper_.emplace(world, task, *parallel_, *optimizer_, settings.seed, use_graph);
+  stepper_.emplace(world, task, *parallel_, *optimizer_, settings.seed, use_graph, settings.shards > 0);
 
   on_main([&] {
     output_->begin(world, flags, progress_);
@@ -62,9 +69,15 @@ void Run::say(const std::string& line) {
 
 void Run::make_optimizer() {
   settings_.freeze_parameters(task_.model());
-  const ParameterGroups groups = settings_.parameter_groups(task_.model());
+  ParameterGroups groups = settings_.parameter_groups(task_.model());
+  if (settings_.shards_optimizer) groups.sharded_over = &world_.group();
   optimizer_ = task_.make_optimizer(groups, settings_);
   has_own_optimizer_ = optimizer_ != nullptr;
+  if (has_own_optimizer_ && settings_.shards_optimizer &&
+      !(optimizer_->is_sharded() && optimizer_->replayable())) {
+    fail<InputError>(
+        "--shard-optimizer needs sgd, adam or adamw, but this program has an optimizer of its own");
+  }
   if (has_own_optimizer_) return flags_.refuse({"--optimizer"}, "this program, which has its own");
   optimizer_ = settings_.make_optimizer(groups);
 }
@@ -80,7 +93,7 @@ std::vector<std::string> Run::find_starting_point() {
   Resumption resumption =
       resume(world_, checkpoint, record_, flags_, {task_.model(), *optimizer_, average_.state()});
   progress_ = resumption.progress;
-  saved_step_ = progress_.step;
+  saved_step_ = first_step_ = progress_.step;
   if (resumption.has_average) average_.restored();
   settings_.lr = resumption.lr.value_or(settings_.lr);
   record_ = record_of(settings_, flags_, traits_, world_.size());
@@ -88,6 +101,21 @@ std::vector<std::string> Run::find_starting_point() {
   resumption.notices.insert(resumption.notices.begin(),
                             fmt::format("Resuming {} after step {}", checkpoint, progress_.step));
   return resumption.notices;
+}
+
+// A request to stop travels with the next step's gradients, which costs nothing but takes that whole step.
+// Where a kill follows the signal closely and steps are slow, the ranks also ask each other before each step.
+bool Run::stop_is_requested() {
+  if (stop_is_requested_ || !world_.is_killed_soon_after_signals()) return stop_is_requested_;
+  constexpr std::chrono::milliseconds kSlowStep{20};
+  const Clock::time_point now = Clock::now();
+  const bool was_slow = now - std::exchange(last_step_, now) > kSlowStep;
+  if (!asks_before_steps_ && !std::has_single_bit(static_cast<uint64_t>(progress_.step - first_step_)))
+    return false;
+  constexpr int kSlow = 1, kSignalled = 2;
+  const int news = largest_on_any_rank(world_, world_.stop_signal() != 0 ? kSignalled : was_slow ? kSlow : 0);
+  asks_before_steps_ = news == kSlow;
+  return news == kSignalled;
 }
 
 void Run::step() {

@@ -25,7 +25,7 @@ class Run {
   const TaskTraits& traits() const { return traits_; }
   const Schedule& schedule() const { return schedule_; }
   // After a signal on any rank, and after --save-minutes on rank 0's clock.
-  bool stop_is_requested() const { return stop_is_requested_; }
+  bool stop_is_requested();
   bool save_is_requested() const { return save_is_requested_; }
   bool is_out_of_patience() const {
     return settings_.patience > 0 && progress_.evaluations_since_best >= settings_.patience;
@@ -61,6 +61,7 @@ class Run {
   void report_score(const Progress& scored, const Score& score, HeldOut set);
   void score_test_set();
   void write_checkpoint();
+  Tensor gather_state(const std::string& name);
   void postpone_save();
   void save_best();
   void save_before_stopping();
@@ -85,7 +86,9 @@ class Run {
   Progress progress_;
   bool must_seek_ = true;
   bool stop_is_requested_ = false, save_is_requested_ = false;
-  Clock::time_point next_save_;
+  bool asks_before_steps_ = false;  // whether any rank has had a signal
+  Clock::time_point next_save_, last_step_;
+  int64_t first_step_ = 0;      // of this job
   int64_t saved_step_ = -1;     // of the last checkpoint
   int64_t exported_step_ = -1;  // of the last model.safetensors
 };

@@ -85,9 +85,24 @@ void Run::write_checkpoint() {
     output_->write([&](const std::string& folder) {
       output_->reporter().sync(progress_);
       ringlet::save_checkpoint(folder + "/" + kCheckpointName, {task_.model(), *optimizer_, average_.state()},
-                               progress_, record_);
+                               progress_, record_,
+                               [&](const std::string& name) { return gather_state(name); });
     });
+    world_.note_run_folder(output_->folder());
   });
+  if (!optimizer_->is_sharded()) return;
+  // The other ranks have been serving rank 0, until it asks for nothing.
+  while (gather_state("").defined()) {
+  }
+}
+
+// Collective: all of the sharded optimizer's state that has rank 0's `name`.
+Tensor Run::gather_state(const std::string& name) {
+  const std::string wanted = world_.broadcast(name);
+  for (const NamedTensor& entry : optimizer_->state(task_.model())) {
+    if (entry.name == wanted) return optimizer_->gather_share(entry.tensor);
+  }
+  return {};
 }
 
 void Run::save_checkpoint() {
@@ -114,7 +129,9 @@ void Run::save_all() {
     });
   });
   // The folder may have been deleted between two of these files.
-  if (output_ && !std::filesystem::exists(output_->folder() + "/" + kCheckpointName)) write_checkpoint();
+  bool is_lost = false;
+  on_main([&] { is_lost = !std::filesystem::exists(output_->folder() + "/" + kCheckpointName); });
+  if (optimizer_->is_sharded() ? on_any_rank(world_, is_lost) : is_lost) write_checkpoint();
   exported_step_ = progress_.step;
 }
 

@@ -18,6 +18,7 @@ void RunOutput::begin(World& world, const Flags& flags, const Progress& start) {
   run.settings["lr"] = json_number(settings_.lr);
   description_ = describe_run(world, run, traits_.samples);
   write_file(folder_.path() + "/" + kDescriptionName, description_);
+  if (start.step == 0 && start.board_bytes == 0) TensorBoard::remove_files(folder_.path());
   reporter_.emplace(folder_.path(), settings_, traits_, start);
 }
 

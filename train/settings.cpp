@@ -1,11 +1,15 @@
 #include <ringlet/train/settings.hpp>
 
 #include <algorithm>
+#include <cstdlib>
+#include <utility>
 
+#include <ringlet/core/environment.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/printable.hpp>
 #include <ringlet/launch/world.hpp>
 #include <ringlet/train/earlier_run.hpp>
+#include <ringlet/train/explain/explain.hpp>
 
 namespace ringlet {
 namespace {
@@ -26,19 +30,42 @@ void keep_global_batch(TrainSettings& settings, const Flags& flags, int ranks) {
     return;
   }
   const int64_t before = global_batch_of(*settings.earlier);
+  if (settings.shards > 0) settings.grad_accum = 1;
   if (before == settings.sampling().step_size(ranks) && settings.global_batch == 0) return;
   settings.global_batch = before;
+  if (settings.shards > 0) return;
   // Fewer ranks take more batches, not larger ones.
   const int64_t batches = divide_up(before, ranks * settings.batch_size);
   settings.grad_accum = std::max(settings.grad_accum, static_cast<int>(batches));
 }
 
+void settle_shards(TrainSettings& settings, const Flags& flags, int ranks) {
+  if (settings.shards == 0) return;
+  if (ranks > settings.shards) {
+    fail<InputError>("--shards {0} is too few for {1} ranks: start at most {0} (--nproc), or give more",
+                     settings.shards, ranks);
+  }
+  if (flags.given_now("--grad-accum") && settings.grad_accum > 1) {
+    fail<InputError>("--grad-accum does not go with --shards: more shards make smaller batches");
+  }
+  // A recipe's or an earlier run's accumulation goes into the shards.
+  settings.batch_size *= std::exchange(settings.grad_accum, 1);
+}
+
+// A job that the supervisor has started again goes on in the folder of its run.
+void continue_in(const std::string& folder, TrainSettings& settings) {
+  if (folder.empty()) return;
+  settings.out = folder;
+  settings.resume = true;
+}
+
 void settle_batch_size(TrainSettings& settings, const Flags& flags, int ranks) {
   if (settings.global_batch == 0) return;
-  const int64_t batches = int64_t{ranks} * settings.grad_accum;
+  const int64_t batches = int64_t{settings.shards_or(ranks)} * settings.grad_accum;
   if (flags.given_now("--batch-size") && batches * settings.batch_size != settings.global_batch) {
-    fail<InputError>("--global-batch {} disagrees with {} ranks × --batch-size {} × --grad-accum {}",
-                     settings.global_batch, ranks, settings.batch_size, settings.grad_accum);
+    fail<InputError>("--global-batch {} disagrees with {} {} × --batch-size {} × --grad-accum {}",
+                     settings.global_batch, settings.shards_or(ranks),
+                     settings.shards > 0 ? "shards" : "ranks", settings.batch_size, settings.grad_accum);
   }
   settings.batch_size = divide_up(settings.global_batch, batches);
 }
@@ -52,6 +79,8 @@ void TrainSettings::add_flags(Flags& flags) {
   flags.number("--batch-size", batch_size, "Samples in one rank's batch", {1, 1e9});
   flags.number("--grad-accum", grad_accum, "Batches whose gradients make one step", {1, 1e6});
   flags.number("--global-batch", global_batch, "Samples in a step, on any number of ranks", {1, 2e9});
+  flags.number("--shards", shards, "Cut each step into so many parts: the same bytes on up to as many ranks",
+               {0, 65536});
   flags.toggle("--drop-last", drop_last, "Leave out an epoch's incomplete step");
   flags.number("--max-steps", max_steps, "Stop at this step, then evaluate and save", {1, 1e15}).transient();
   flags
@@ -81,6 +110,10 @@ void TrainSettings::add_flags(Flags& flags) {
   flags.toggle("--no-decay-1d", decays_1d, "Spare biases and norms from weight decay", false);
   flags.number("--clip", clip, "Largest norm of the gradient; 0 for no limit", {0, 1e38});
   flags.number("--ema", ema, "Evaluate and save a moving average of the weights, with this decay", {0, 1});
+  flags
+      .toggle("--shard-optimizer", shards_optimizer,
+              "Each rank keeps and updates a share of the optimizer's state")
+      .transient();
   flags.list("--freeze", freeze, "Do not train the tensors that match a glob, such as 'conv1.*'");
   flags.list("--lr-scale", lr_scales, "GLOB=X: train the tensors that match at X times the rate");
 
@@ -98,11 +131,15 @@ void TrainSettings::add_flags(Flags& flags) {
 
   const auto parsed = [this, &flags] {
     refuse_address(out);
+    continue_in(variable(kRunFolderVariable), *this);
     recall_run(*this, flags);
   };
   const auto joined = [this, &flags](World& world) {
+    continue_in(world.broadcast(variable(kRunFolderVariable)), *this);
+    unsetenv(kRunFolderVariable);  // a program that this one starts has a run of its own
     share_earlier_run(world, *this, flags);
     keep_global_batch(*this, flags, world.size());
+    settle_shards(*this, flags, world.size());
     settle_batch_size(*this, flags, world.size());
   };
   flags.set_hooks(parsed, joined);
@@ -114,6 +151,9 @@ void TrainSettings::check(const Flags& flags) const {
   if (eval_only && resume) fail<InputError>("--eval trains nothing, so it has nothing to --resume");
   if (resume && out.empty()) fail<InputError>("--resume needs --out, the folder of the run to continue");
   if (!evaluates) flags.refuse({"--eval-every", "--patience"}, "--no-eval");
+  if (study_options().explains && (shards > 0 || shards_optimizer)) {
+    fail<InputError>("--explain shows the plain ring, so it does not go with --shards or --shard-optimizer");
+  }
 
   if (optimizer != "sgd" &&
       ((flags.given_now("--momentum") && momentum != 0) || flags.given_now("--nesterov"))) {
@@ -140,7 +180,8 @@ SamplerOptions TrainSettings::sampling() const {
           .shuffle = shuffle,
           .seed = static_cast<uint64_t>(seed),
           .last_step = drop_last ? LastStep::drop : LastStep::keep,
-          .global_batch = global_batch};
+          .global_batch = global_batch,
+          .shards = shards};
 }
 
 SamplerOptions TrainSettings::sampling(const Module& model) const {

@@ -64,6 +64,8 @@ struct TrainSettings {
   int64_t save_every = 0;
   double save_minutes = 5;
   bool resume = false;
+  int shards = 0;  // the fixed parts of a step, which then take the place of the ranks; 0: none
+  bool shards_optimizer = false;
   std::string resume_from;  // a checkpoint outside `out` to continue, when `out` has none
   // Set on every rank before `launch` runs its body, so that a program can read its data as that run did.
   std::optional<EarlierRun> earlier;
@@ -74,6 +76,8 @@ struct TrainSettings {
   // Throws an InputError for flags that contradict each other.
   void check(const Flags& flags) const;
 
+  // What a default that follows the number of ranks should follow.
+  int shards_or(int ranks) const { return shards > 0 ? shards : ranks; }
   SamplerOptions sampling() const;
   // The same, but if `model` has BatchNorm, an epoch's last step is never under half full.
   SamplerOptions sampling(const Module& model) const;

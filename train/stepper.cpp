@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include <ringlet/comm/shard_group.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/ops.hpp>
@@ -30,10 +31,44 @@ int64_t count_metrics(const Task& task) {
   return static_cast<int64_t>(count);
 }
 
+// Copies of a model's buffers, which a forward pass may move.
+class BufferCopies {
+ public:
+  void add(const Tensor& buffer) { copies_.emplace_back(buffer, buffer.clone()); }
+  void add_all(const Module& model) {
+    for (const auto& [name, buffer] : model.named_buffers()) add(buffer);
+  }
+  void restore() const {
+    for (const auto& [buffer, copy] : copies_) buffer.copy_from(copy);
+  }
+
+ private:
+  std::vector<std::pair<Tensor, Tensor>> copies_;
+};
+
+// A shard draws the noise of the rank that would hold it, if each had one.
+class ShardRandomness {
+ public:
+  ShardRandomness(uint64_t seed, int64_t step, int shard) {
+    set_noise_rank(shard);
+    randomness_.emplace(seed, step);
+  }
+  ~ShardRandomness() {
+    randomness_.reset();
+    set_noise_rank(rank_);
+  }
+  ShardRandomness(const ShardRandomness&) = delete;
+  ShardRandomness& operator=(const ShardRandomness&) = delete;
+
+ private:
+  int rank_ = noise_rank();
+  std::optional<StepRandomness> randomness_;
+};
+
 }  // namespace
 
 Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed,
-                 bool use_graph)
+                 bool use_graph, bool has_shards)
     : world_(world),
       task_(task),
       parallel_(parallel),
@@ -44,6 +79,7 @@ Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& op
       save_(tally_.view(2, {})),
       sums_(tally_.view(3, {count_metrics(task)})),
       seed_(seed),
+      shards_(has_shards ? parallel.shards() : nullptr),
       rescues_loading_(on_any_rank(world, task.traits().loading_can_fail)),
       use_graph_(use_graph && optimizer.replayable()),
       parameters_(task.model().parameters()),
@@ -55,6 +91,7 @@ Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& op
 
 BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
   optimizer_.set_lr(lr);
+  step_ = step;
   const StepRandomness randomness(seed_, step);
   BatchPlace place = load_batch();
   if (!use_graph_ || !place.full || !place.ends_step) {
@@ -124,9 +161,13 @@ BatchPlace Stepper::load_batch() {
 // One step, from the batch that is loaded to the new weights.
 BatchPlace Stepper::compute(BatchPlace place) {
   optimizer_.zero_grad();
-  const bool is_only_batch = place.ends_step;
-  if (!is_only_batch) place = accumulate_batches(place);
-  forward_and_backward(place, is_only_batch);
+  if (shards_ != nullptr) {
+    place = run_shards(place);
+  } else {
+    const bool is_only_batch = place.ends_step;
+    if (!is_only_batch) place = accumulate_batches(place);
+    forward_and_backward(place, is_only_batch);
+  }
   optimizer_.step(loss_);
   return place;
 }
@@ -134,21 +175,58 @@ BatchPlace Stepper::compute(BatchPlace place) {
 // Runs all batches of a step but the last, which it leaves loaded.
 BatchPlace Stepper::accumulate_batches(BatchPlace place) {
   // Their forward passes move the running statistics, which a failed step must put back.
-  std::vector<std::pair<Tensor, Tensor>> buffers;
-  if (rescues_loading_) {
-    for (const auto& [name, buffer] : task_.model().named_buffers())
-      buffers.emplace_back(buffer, buffer.clone());
-  }
+  BufferCopies before;
+  if (rescues_loading_) before.add_all(task_.model());
   try {
     for (bool first_batch = true; !place.ends_step; place = load_batch()) {
       const auto accumulating = parallel_.no_sync();
       forward_and_backward(place, std::exchange(first_batch, false));
     }
   } catch (const LoadFailure&) {
-    for (const auto& [buffer, before] : buffers) buffer.copy_from(before);
+    before.restore();
     throw;
   }
   return place;
+}
+
+// Runs this rank's shards one after another, each as if it were a rank of its own. The first is loaded.
+BatchPlace Stepper::run_shards(BatchPlace place) {
+  if (shards_->turns() == 1) {
+    run_shard(place, 0);
+    shards_->end_turns();
+    return place;
+  }
+  BufferCopies before, counters;
+  before.add_all(task_.model());
+  run_shard(place, 0);
+  // Shard 0's float buffers arrive with the sum of the gradients, and its others are kept here.
+  for (const auto& [name, buffer] : task_.model().named_buffers()) {
+    if (buffer.dtype() != DType::f32) counters.add(buffer);
+  }
+  for (int turn = 1; turn < shards_->turns(); ++turn) {
+    before.restore();
+    optimizer_.zero_grad();
+    const ShardRandomness randomness(seed_, step_, turn * world_.size() + world_.rank());
+    try {
+      place = load_batch();
+    } catch (const LoadFailure&) {
+      shards_->end_turns();
+      throw;
+    }
+    run_shard(place, turn);
+  }
+  shards_->end_turns();
+  counters.restore();
+  return place;
+}
+
+void Stepper::run_shard(const BatchPlace& place, int turn) {
+  if (place.share.ranks != shards_->size() || place.ends_step != (turn + 1 == shards_->turns())) {
+    fail<InputError>(
+        "this program cannot take --shards: its Task must deal batches by TrainSettings::sampling");
+  }
+  shards_->begin_turn(turn);
+  forward_and_backward(place, true);
 }
 
 void Stepper::forward_and_backward(const BatchPlace& place, bool first_batch) {

@@ -42,7 +42,7 @@ class Stepper {
  public:
   // Collective. With `use_graph`, full batches replay a CUDA graph of the whole step.
   Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& optimizer, uint64_t seed,
-          bool use_graph);
+          bool use_graph, bool has_shards);
 
   // Queues one step on the task's next batches, and returns the place of the last.
   BatchPlace run(int64_t step, int64_t epoch, double lr);
@@ -77,6 +77,8 @@ class Stepper {
   BatchPlace load_batch();
   BatchPlace compute(BatchPlace place);
   BatchPlace accumulate_batches(BatchPlace place);
+  BatchPlace run_shards(BatchPlace place);
+  void run_shard(const BatchPlace& place, int turn);
   void forward_and_backward(const BatchPlace& place, bool first_batch);
   void queue_report(const StepReport& report);
   Slot& slot_of(int64_t step) { return slots_[static_cast<size_t>(step) % slots_.size()]; }
@@ -87,6 +89,8 @@ class Stepper {
   Optimizer& optimizer_;
   Tensor tally_, loss_, stop_, save_, sums_;
   uint64_t seed_;
+  int64_t step_ = 0;
+  ShardGroup* shards_;  // null without --shards
   bool rescues_loading_;
   bool use_graph_;
   std::vector<Tensor> parameters_;

@@ -2,6 +2,8 @@
 
 #include <fmt/core.h>
 
+#include <cmath>
+
 #include <ringlet/train/weights.hpp>
 
 namespace ringlet {
@@ -12,6 +14,8 @@ Score& Score::operator+=(const Score& other) {
   for (const auto& [name, value] : other.sums) sums[name] += value;
   return *this;
 }
+
+void Score::add_loss(double batch_sum) { loss_sum += std::ldexp(std::round(std::ldexp(batch_sum, 24)), -24); }
 
 std::string Task::describe(const Score& score, HeldOut set) const {
   return fmt::format("{} loss: {:.4f} over {} samples{}", set == HeldOut::test ? "Test" : "Held-out",

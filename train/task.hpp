@@ -24,6 +24,8 @@ struct Score {
   std::map<std::string, double> sums;  // metrics.jsonl gets each under its name
 
   Score& operator+=(const Score& other);
+  // Adds one batch's sum, as a multiple of 2^-24. Doubles add those exactly up to 2^29, and so in any order.
+  void add_loss(double batch_sum);
   double loss() const { return loss_sum / static_cast<double>(total); }
   double sum(const std::string& name) const { return sums.contains(name) ? sums.at(name) : 0; }
   double mean(const std::string& name) const { return sum(name) / static_cast<double>(total); }

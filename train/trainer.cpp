@@ -1,6 +1,7 @@
 #include <ringlet/train/trainer.hpp>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/cpu/backend.hpp>
 #include <ringlet/train/run.hpp>
 
 namespace ringlet {
@@ -55,6 +56,7 @@ void require_same_job(World& world, const TrainSettings& settings, const Flags& 
 TrainResult train(World& world, Task& task, const TrainSettings& settings, const Flags& flags) {
   settings.check(flags);
   require_same_job(world, settings, flags, task.traits());
+  cpu::fix_parts(settings.shards > 0 ? world.threads() : 0);
   try {
     if (settings.eval_only) {
       evaluate_only(world, task, settings, flags);
@@ -63,7 +65,8 @@ TrainResult train(World& world, Task& task, const TrainSettings& settings, const
     Run run(world, task, settings, flags);
     return run_to_the_end(run, settings);
   } catch (const OutOfMemory& error) {
-    fail("{}; lower --batch-size (--grad-accum keeps the global batch)", error.what());
+    fail("{}; lower --batch-size ({} the global batch)", error.what(),
+         settings.shards > 0 ? "more --shards keep" : "--grad-accum keeps");
   }
 }
 

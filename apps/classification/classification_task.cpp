@@ -13,7 +13,8 @@ LoaderOptions training_batches(const ModelCard& card, const ClassifierSettings& 
   const SamplerOptions sampling = settings.train.sampling(model);
   return {sampling.batch_size, sampling.grad_accum,   sampling.shuffle,
           sampling.seed,       card.augmentation,     settings.workers.value_or(1),
-          sampling.last_step,  sampling.global_batch, settings.mixing};
+          sampling.last_step,  sampling.global_batch, settings.mixing,
+          sampling.shards};
 }
 
 TaskTraits traits_of(const ModelCard& card, const DataSplits& data, const ClassifierSettings& settings) {
@@ -42,7 +43,8 @@ ClassificationTask::ScoredSet::ScoredSet(const Dataset& data, const ProcessGroup
       loader(data, group,
              {.batch_size = settings.train.batch_size,
               .shuffle = false,
-              .workers = size == 0 ? 0 : settings.workers.value_or(1)}) {}
+              .workers = size == 0 ? 0 : settings.workers.value_or(1),
+              .shards = settings.train.shards}) {}
 
 ClassificationTask::ClassificationTask(const ModelCard& card, const DataSplits& data,
                                        const ProcessGroup& group, const ClassifierSettings& settings,
@@ -76,7 +78,8 @@ std::optional<Score> ClassificationTask::score(ScoredSet& set, const Interruptio
   if (set.size == 0) return std::nullopt;
   // Each batch's loss and hits stay on the device until all are there, and are then added up in doubles.
   constexpr int64_t kFigures = 3;
-  const Tensor figures = Tensor::zeros({set.size / settings_.train.batch_size + 1, kFigures});
+  const TrainSettings& train = settings_.train;
+  const Tensor figures = Tensor::zeros({set.size / train.batch_size + train.shards_or(1), kFigures});
   Score score;
   int64_t filled = 0;
   for (const Batch& batch : set.loader.epoch(0)) {
@@ -90,7 +93,7 @@ std::optional<Score> ClassificationTask::score(ScoredSet& set, const Interruptio
   const std::vector<float> values = figures.values();
   double &correct = score.sums["correct"], &correct_top5 = score.sums["correct_top5"];
   for (int64_t at = 0; at < filled; at += kFigures) {
-    score.loss_sum += values[at];
+    score.add_loss(values[at]);
     correct += values[at + 1];
     correct_top5 += values[at + 2];
   }

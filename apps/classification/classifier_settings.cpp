@@ -36,7 +36,7 @@ ClassifierSettings::ClassifierSettings(const ClassifierProgram& program, Flags& 
   }
   flags.number("--val-fraction", held_out,
                "The share held out; by default 0.1 where nothing else can be scored", {0, 0.9});
-  flags.number("--cache-mb", cache_mb, "MiB a rank for decoded pictures; a larger set streams", {0, 1e9})
+  flags.number("--cache-mb", cache_mb, "MiB a host for decoded pictures; a larger set streams", {0, 1e9})
       .local();
   flags.toggle("--skip-unreadable", skip_unreadable, "Leave out and count pictures that cannot be decoded");
   flags.number("--n-worker,--workers", workers, "Threads a rank that prepare batches", {0, 256})

@@ -9,6 +9,7 @@
 #include <ringlet/data/encoding.hpp>
 #include <ringlet/data/mnist.hpp>
 #include <ringlet/data/readers/folders.hpp>
+#include <ringlet/train/shared_data.hpp>
 
 namespace ringlet {
 namespace {
@@ -145,10 +146,12 @@ DataSplits read_data(World& world, const ClassifierSettings& settings, const Sav
   world.group().barrier();
 
   ReadOptions options = read_options(settings, saved);
-  options.threads = std::max(options.threads, world.threads());
-  DataSplits data;
-  world.take_time([&] {
-    data = settings.pipeline == Pipeline::digits ? read_digits(settings, options)
+  const std::string request =
+      fmt::format("{}\n{}\n{}\n{}\n{}", settings.data, settings.dataset, options.cache_bytes,
+                  options.skip_unreadable, options.rules.to_json());
+  DataSplits data = read_once_a_host(world, request, [&](int threads) {
+    options.threads = std::max(options.threads, threads);
+    return settings.pipeline == Pipeline::digits ? read_digits(settings, options)
                                                  : read_splits(locate_photographs(settings), options);
   });
   const std::string name = letters_of(settings.dataset);

@@ -103,6 +103,12 @@ void train_or_evaluate(World& world, const ClassifierSettings& settings, const S
   require_fit(card, settings, saved, (most_samples + world.size() - 1) / world.size());
   default_random() = Random({settings.train.sampling().seed});
   ClassificationTask task(card, data, world, settings, saved, std::move(head_rows));
+  if (settings.sync_bn && settings.trains() && task.model().uses_batch_statistics() &&
+      settings.train.shards > world.size()) {
+    fail<InputError>(
+        "SyncBatchNorm needs a rank for each of the {} --shards: start that many, or add --no-sync-bn",
+        settings.train.shards);
+  }
   if (settings.sync_bn) task.model().synchronize_batch_norm(&world.group());
   note_unused(settings, flags, task.model(), data.notices);
   if (world.is_main()) introduce(data, card, saved, task.model());
@@ -114,7 +120,7 @@ void run_job(World& world, const ClassifierProgram& program, ClassifierSettings&
   SavedModel saved;
   world.take_time([&] { saved = find_saved(settings); });
   if (!saved.model.empty() && !flags.given("--model")) settings.model = saved.model;
-  settings.follow(choose_recipe(program, settings, flags), flags, world.size());
+  settings.follow(choose_recipe(program, settings, flags), flags, settings.train.shards_or(world.size()));
   settings.train.check(flags);
   settings.workers = settings.workers.value_or(world.threads());
   if (settings.predict.empty()) {

@@ -39,7 +39,10 @@ LanguageTask::LanguageTask(LanguageModel& model, const ModelFolder& folder, cons
               .loading_can_fail = false,
               .metadata = corpus.rules.metadata()},
       sampler_(corpus.train.size(), group, sampling_of(settings.training, corpus)),
-      batch_size_(settings.training.batch_size),
+      scoring_{.batch_size = settings.training.batch_size,
+               .shuffle = false,
+               .stores_order = false,
+               .shards = settings.training.shards},
       shows_samples_((settings.packs || settings.from_scratch) && !settings.training.eval_only) {
   if (shows_samples_) traits_.tokens_per_sample = corpus.train.mean_inputs();
 }
@@ -99,14 +102,14 @@ void LanguageTask::on_best(const std::string& run_folder) {
 std::optional<Score> LanguageTask::score(const RowSet& set, const Interruption& interrupted) const {
   if (set.size() == 0) return std::nullopt;
   Score score;
-  Sampler sampler(set.size(), group_, {.batch_size = batch_size_, .shuffle = false, .stores_order = false});
+  Sampler sampler(set.size(), group_, scoring_);
   std::vector<int32_t> room;
   sampler.seek(0);
   while (const std::optional<Sampler::Draw> draw = sampler.next()) {
     if (interrupted()) break;
     PackedRows rows;
     for (const int32_t sample : draw->samples) rows.append(set.row(sample, room));
-    score.loss_sum += loss_of(rows, 1).item();
+    score.add_loss(loss_of(rows, 1).item());
     score.total += std::ssize(rows.targets);
   }
   return score;

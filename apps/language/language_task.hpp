@@ -41,7 +41,7 @@ class LanguageTask : public Task {
   const ProcessGroup& group_;
   TaskTraits traits_;
   Sampler sampler_;
-  int64_t batch_size_;
+  SamplerOptions scoring_;
   PackedRows batch_;
   int64_t step_targets_ = 0;
   bool shows_samples_;

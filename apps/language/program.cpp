@@ -174,7 +174,8 @@ void fine_tune(World& world, const LanguageSettings& settings, const Flags& flag
       training.eval_only || !training.freeze.empty() ? 0 : sizes.blocks - first_block.value_or(0);
   if (world.is_main() && !training.earlier && !settings.from_scratch) folder.check_sizes();
   const RowSet& rows = training.eval_only ? corpus.held_out : corpus.train;
-  require_room(world, folder, batch_values(rows, settings, world.size(), sizes, kept_blocks),
+  require_room(world, folder,
+               batch_values(rows, settings, training.shards_or(world.size()), sizes, kept_blocks),
                training.batch_size);
   const std::unique_ptr<LanguageModel> model = folder.architecture().make(settings.dropout);
   if (settings.from_scratch && !training.earlier) {

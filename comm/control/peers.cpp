@@ -109,11 +109,11 @@ void Peers::watch() {
 
     if (own_failure_) end({own_failure_->status, star_.names[rank_] + " failed: " + own_failure_->text});
     read_links();
-    // Time is counted in ticks, so that a job that was suspended as a whole does not blame a rank for it.
+    // Time is counted in ticks of a clock that stops with the job, so no rank is blamed for a suspension.
     const Clock::duration passed = Clock::now() - last_tick;
     if (passed >= kTick) {
       last_tick += passed;
-      tick(std::chrono::duration<double>(std::min<Clock::duration>(passed, 3 * kTick)).count());
+      tick(std::chrono::duration<double>(passed).count());
     }
     // The ledger goes out once a tick, and ahead of any mail.
     if (passed >= kTick || !outbox_.empty()) send_queued();
@@ -135,7 +135,7 @@ void Peers::read_links() {
       end({1, fmt::format("{} sent a bad message: {}", star_.names[rank], error.what())});
     }
     if (link.open()) continue;
-    if (!dismissed_) end({1, watchdog_.describe_death(rank)});
+    if (!dismissed_) end({.status = 1, .text = watchdog_.describe_death(rank), .is_loss = true});
     watchdog_.forget(rank);
   }
 }
@@ -158,10 +158,12 @@ void Peers::tick(double seconds) {
   if (size() > 1) {
     std::optional<std::string> frozen = watchdog_.find_silent(seconds);
     if (!frozen && rank_ == 0) frozen = watchdog_.find_stuck();
-    if (frozen) end({1, *frozen});
+    if (frozen) end({.status = 1, .text = *frozen, .is_loss = true});
   }
   for (const auto& [owner, probe] : probes_) {
-    if (const std::string problem = probe(); !problem.empty()) end({1, star_.names[rank_] + ": " + problem});
+    if (const std::string problem = probe(); !problem.empty()) {
+      end({.status = 1, .text = star_.names[rank_] + ": " + problem, .is_loss = true});
+    }
   }
 }
 

@@ -155,7 +155,7 @@ class Reception {
 
   [[noreturn]] void call_off(const std::string& reason) {
     tell_members({Kind::failure, encode(Failure{1, reason})});
-    fail("{}", reason);
+    fail<RankLost>("{}", reason);
   }
 
   const Meeting& meeting_;

@@ -32,8 +32,8 @@ class Guest {
       const std::string cause = knock();
       if (cause.empty()) return;
       if (Clock::now() >= deadline_) {
-        fail("cannot reach rank 0 at {} within {} s (--timeout): {}", meeting_.endpoint.str(),
-             meeting_.timeout, cause);
+        fail<RankLost>("cannot reach rank 0 at {} within {} s (--timeout): {}", meeting_.endpoint.str(),
+                       meeting_.timeout, cause);
       }
       if (Clock::now() >= notice) {
         meeting_.notify(fmt::format("waiting for rank 0 at {}: {}", meeting_.endpoint.str(), cause));
@@ -48,8 +48,9 @@ class Guest {
     try {
       // Rank 0 began its own wait earlier, and knows who is missing: leave it the time to say so.
       const std::optional<Message> start = link.receive(seconds_from_now(meeting_.timeout + 1));
-      if (!start) fail("{} {} before all ranks had joined", star_.names[0], link.open() ? "froze" : "died");
-      if (start->kind == Kind::failure) fail("{}", parse_failure(start->body).text);
+      if (!start)
+        fail<RankLost>("{} {} before all ranks had joined", star_.names[0], link.open() ? "froze" : "died");
+      if (start->kind == Kind::failure) fail<RankLost>("{}", parse_failure(start->body).text);
       if (start->kind != Kind::start) fail<WireError>("the job has not started");
       star_.address = parse_address(start->body);
     } catch (const WireError& error) {

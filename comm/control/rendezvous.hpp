@@ -13,10 +13,17 @@
 #include <vector>
 
 #include <ringlet/comm/control/link.hpp>
+#include <ringlet/core/error.hpp>
 
 namespace ringlet::comm {
 
 inline constexpr double kSecondsBeforeNotice = 10;
+
+// A rank has died, frozen or not come.
+class RankLost : public Error {
+ public:
+  using Error::Error;
+};
 
 struct Meeting {
   int rank = 0, size = 1;

@@ -11,6 +11,7 @@
 #include <algorithm>
 #include <cerrno>
 #include <cstring>
+#include <mutex>
 #include <set>
 
 #include <ringlet/core/error.hpp>
@@ -86,7 +87,9 @@ std::vector<Address> addresses_to_listen_at(const Endpoint& endpoint, std::strin
 }
 
 Descriptor open_socket(const Address& address) {
-  return Descriptor(socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  Descriptor opened(socket(address.storage.ss_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
+  if (!opened && (errno == EMFILE || errno == ENFILE)) fail("cannot open a socket: {}", std::strerror(errno));
+  return opened;
 }
 
 void set_option(const Descriptor& socket, int level, int option, int value) {
@@ -118,6 +121,15 @@ int connect_error(const Descriptor& socket, Address& address, Deadline deadline)
 }
 
 }  // namespace
+
+Clock::time_point Clock::now() {
+  constexpr std::chrono::milliseconds kLongestGap{300};
+  static std::mutex mutex;
+  static time_point last_reading = steady_clock::now(), time = last_reading;
+  const std::lock_guard lock(mutex);
+  const time_point reading = steady_clock::now();
+  return time += std::min<duration>(reading - std::exchange(last_reading, reading), kLongestGap);
+}
 
 Deadline seconds_from_now(double seconds) {
   return Clock::now() + std::chrono::duration_cast<Clock::duration>(std::chrono::duration<double>(seconds));
@@ -160,7 +172,7 @@ std::vector<Descriptor> listen_at(const Endpoint& endpoint) {
 
 Descriptor accept_from(const Descriptor& listener) {
   Descriptor socket(accept4(listener.number(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
-  if (!socket && errno == EMFILE) fail("cannot accept another rank: too many open files; raise ulimit -n");
+  if (!socket && errno == EMFILE) fail("cannot accept another rank: {}", std::strerror(errno));
   return socket && admit(socket) ? std::move(socket) : Descriptor();
 }
 
@@ -178,7 +190,7 @@ Descriptor try_connect(const Endpoint& endpoint, Deadline deadline, std::string&
 bool wait_for(const Descriptor& socket, short events, Deadline deadline) {
   for (pollfd entry{socket.number(), events, 0};;) {
     const int64_t left = std::chrono::ceil<std::chrono::milliseconds>(deadline - Clock::now()).count();
-    if (poll(&entry, 1, static_cast<int>(std::clamp<int64_t>(left, 0, 1000))) > 0) return true;
+    if (poll(&entry, 1, static_cast<int>(std::clamp<int64_t>(left, 0, 100))) > 0) return true;
     if (left <= 0) return false;
   }
 }

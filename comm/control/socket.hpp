@@ -8,7 +8,11 @@
 
 namespace ringlet::comm {
 
-using Clock = std::chrono::steady_clock;
+// It stands still while the process is suspended, so that Ctrl-Z uses up no deadline. It knows that from a
+// gap between two readings, so whoever waits must read it ten times a second.
+struct Clock : std::chrono::steady_clock {
+  static time_point now();
+};
 using Deadline = Clock::time_point;
 
 Deadline seconds_from_now(double seconds);

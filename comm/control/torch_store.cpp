@@ -12,7 +12,8 @@ namespace ringlet::comm {
 namespace {
 
 // A request is its type, then its strings, each behind its length.
-constexpr char kValidate = 0, kSet = 1, kGet = 3;
+constexpr char kValidate = 0, kSet = 1, kGet = 3, kCheck = 5;
+constexpr char kPresent = 0, kAbsent = 1;
 constexpr uint32_t kValidation = 0x3C85F7CE;
 constexpr uint64_t kLongestValue = 4096;
 
@@ -48,6 +49,11 @@ TorchStore::TorchStore(Endpoint endpoint, Deadline deadline)
 void TorchStore::set(const std::string& key, const std::string& value) { write(kSet + pack({key, value})); }
 
 std::string TorchStore::get(const std::string& key) {
+  // The store's older server closes the connection on a request for a key that it lacks.
+  write(kCheck + bytes_of(uint64_t{1}) + pack({key}));
+  const std::string presence = read_some();
+  if (presence == std::string{kAbsent}) return "";
+  if (presence != std::string{kPresent}) give_up();
   write(kGet + pack({key}));
   try {
     for (std::string answer;;) {

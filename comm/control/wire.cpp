@@ -28,7 +28,9 @@ std::string encode(const Hello& hello) {
   return pack({hello.challenge, hello.job, bytes_of(hello.rank), bytes_of(hello.size), hello.name});
 }
 
-std::string encode(const Failure& failure) { return pack({bytes_of(failure.status), failure.text}); }
+std::string encode(const Failure& failure) {
+  return pack({bytes_of(failure.status), failure.text, failure.is_loss ? "loss" : ""});
+}
 
 std::optional<Message> take_message(std::string_view& bytes, uint64_t longest) {
   if (bytes.size() < sizeof(Header)) return std::nullopt;
@@ -86,10 +88,11 @@ Heartbeat parse_heartbeat(std::string_view body) {
 }
 
 Failure parse_failure(std::string_view body) {
-  const std::vector<std::string> fields = unpack(body, 2);
+  const std::vector<std::string> fields = unpack(body, 3);
   const int status = from_bytes<int>(fields[0]);
   if (status < 1 || status > 255) fail<WireError>("a failure has the status {}", status);
-  return {status, fields[1]};
+  if (!fields[2].empty() && fields[2] != "loss") fail<WireError>("a failure is of no known kind");
+  return {.status = status, .text = fields[1], .is_loss = !fields[2].empty()};
 }
 
 }  // namespace ringlet::comm

@@ -44,7 +44,8 @@ struct Hello {
 struct Failure {
   int status = 1;
   std::string text;
-  bool own = false;  // this rank's error, as opposed to news of another
+  bool own = false;      // this rank's error, as opposed to news of another
+  bool is_loss = false;  // a rank has died, frozen or not come, so starting again may help
 };
 
 inline constexpr size_t kChallengeBytes = 32;

@@ -34,6 +34,16 @@ SharedMemory::SharedMemory(const std::string& path, size_t bytes) : bytes_(bytes
 
 SharedMemory::~SharedMemory() { munmap(data_, bytes_); }
 
+void SharedMemory::write(size_t offset, std::string_view bytes) const {
+  while (!bytes.empty()) {
+    const ssize_t put = pwrite(file_.number(), bytes.data(), bytes.size(), static_cast<off_t>(offset));
+    if (put < 0 && errno == EINTR) continue;
+    if (put < 0) fail("cannot fill {} bytes of shared memory: {}", bytes_, std::strerror(errno));
+    offset += put;
+    bytes.remove_prefix(put);
+  }
+}
+
 std::string SharedMemory::path() const { return fmt::format("/proc/{}/fd/{}", getpid(), file_.number()); }
 
 void SharedMemory::map() {

@@ -20,6 +20,8 @@ class SharedMemory {
   SharedMemory& operator=(const SharedMemory&) = delete;
 
   void* data() const { return data_; }
+  // Fills fresh memory faster than writing to `data` would, with no fault for each page.
+  void write(size_t offset, std::string_view bytes) const;
   // By which others open it.
   std::string path() const;
 

@@ -23,13 +23,6 @@ struct StreamedImages : Images {
   ReadingRules rules;
 };
 
-struct DecodedImages : Images {
-  explicit DecodedImages(size_t count) : images(count) {}
-  ImageView get(int64_t index, Image& /*scratch*/) const override { return images[index]; }
-
-  std::vector<Image> images;
-};
-
 // Works through the files on several threads, and remembers those that fail, to leave them out next time.
 class Inspection {
  public:
@@ -158,7 +151,7 @@ void decide_deep_scale(const Survey& survey, Reading& reading) {
 std::shared_ptr<const Images> decode_all(const StreamedImages& source, const Pictures& pictures,
                                          Inspection& inspection) {
   if (pictures.mixed_sizes) {
-    auto decoded = std::make_shared<DecodedImages>(source.files.size());
+    auto decoded = std::make_shared<MixedImages>(source.files.size());
     inspection.for_each([&](size_t index) {
       decoded->images[index] = source.decode(index);
       decoded->images[index].pixels.shrink_to_fit();

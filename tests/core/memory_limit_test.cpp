@@ -22,14 +22,15 @@ TEST_CASE_FIXTURE(FakeSystem, "without a control group the machine sets the limi
   CHECK(memory().available == 600 * 1024);
 }
 
-TEST_CASE_FIXTURE(FakeSystem, "a parent group's limit binds, and its page cache counts as free") {
+TEST_CASE_FIXTURE(FakeSystem, "a parent group's limit binds, and its caches count as free") {
   write("proc/self/cgroup", "0::/pod/job\n");
   write("sys/fs/cgroup/pod/job/memory.max", "max\n");
   write("sys/fs/cgroup/pod/memory.max", "5000\n");
   write("sys/fs/cgroup/pod/memory.current", "4000\n");
-  write("sys/fs/cgroup/pod/memory.stat", "anon 3700\ninactive_file 200\nactive_file 100\n");
+  write("sys/fs/cgroup/pod/memory.stat",
+        "anon 3700\ninactive_file 200\nactive_file 100\nslab_reclaimable 50\n");
   CHECK(memory().capacity == 5000);
-  CHECK(memory().available == 1300);
+  CHECK(memory().available == 1350);
 }
 
 TEST_CASE_FIXTURE(FakeSystem, "a container with version 1 groups sees its own at the top") {

@@ -163,7 +163,7 @@ BAD_MESSAGES = {
     "type": (frame(CALLS, call() + call(dtype=-1), 1), "the type -1"),
     "half a call": (frame(CALLS, call()[:12], 1), "12 bytes, not 24"),
     "empty failure": (frame(FAILURE, b"", 1), "0 fields"),
-    "status": (frame(FAILURE, pack(bytes(4), b"all is well"), 1), "the status 0"),
+    "status": (frame(FAILURE, pack(bytes(4), b"all is well", b""), 1), "the status 0"),
 }
 
 

@@ -1,7 +1,9 @@
 """Under the real torchrun, Ringlet gives the weights that it gives when it starts its own ranks."""
 
+import json
 import subprocess
 import sys
+from pathlib import Path
 
 import harness
 import jobs
@@ -46,3 +48,65 @@ def test_two_nodes_meet_through_the_store_again_after_a_restart(training, tmp_pa
     for agent in agents:
         assert "the actor fails" in harness.finish(agent).stderr
     training.check("nodes")
+
+
+def test_the_older_store(training: jobs.Training) -> None:
+    from torch.distributed import TCPStore
+
+    store = TCPStore("127.0.0.1", 0, is_master=True, wait_for_workers=False, use_libuv=False)
+    agent = {"TORCHELASTIC_RUN_ID": "none", "TORCHELASTIC_USE_AGENT_STORE": "True"}
+    # Rank 1 asks for rank 0's entry before there is one.
+    late = jobs.start_rank("mnist_ddp", 1, 2, store.port, *training.flags("older"), env=agent)
+    with pytest.raises(subprocess.TimeoutExpired):
+        late.wait(1)
+    first = jobs.start_rank("mnist_ddp", 0, 2, store.port, *training.flags("older"), env=agent)
+    for rank in (first, late):
+        harness.finish(rank)
+    training.check("older")
+
+
+@pytest.mark.slow
+def test_an_elastic_job_loses_and_regains_a_node(tmp_path: Path) -> None:
+    out = tmp_path / "elastic"
+    recipe = (*jobs.ON_CPU, "--threads", 1, "--h", 140, "--layers", 1, "--optimizer", "adam", "--shards", 5)
+    recipe += ("--save-every", 20, "--resume")
+    program = harness.command("toy_ddp", *recipe, *jobs.FOREVER, "--out", out, "--shard-optimizer")[0]
+    meeting = f"--rdzv-backend c10d --rdzv-endpoint 127.0.0.1:{jobs.free_port()} --local-addr 127.0.0.1"
+    flags = f"--nnodes 1:2 --nproc-per-node 2 --max-restarts 9 {meeting} --no-python"
+    agents = []
+
+    def add_node() -> None:
+        patience = f"last_call_timeout=1,keep_alive_interval=1,is_host={int(not agents)}"
+        words = [sys.executable, "-m", "torch.distributed.run", "--rdzv-conf", patience, *flags.split()]
+        agents.append(subprocess.Popen([*words, *program]))
+
+    def await_steps_on(ranks: int) -> None:
+        described, saved = out / "run.json", out / "checkpoint.safetensors"
+        harness.wait_until(
+            lambda: (
+                saved.exists()
+                and json.loads(described.read_text())["hardware"]["ranks"] == ranks
+                and saved.stat().st_mtime > described.stat().st_mtime
+            ),
+            timeout=180,
+        )
+
+    try:
+        add_node()
+        await_steps_on(2)
+        add_node()
+        await_steps_on(4)
+        agents[1].kill()
+        await_steps_on(2)
+        add_node()
+        await_steps_on(4)
+    finally:
+        for agent in agents:
+            agent.terminate()
+        for agent in agents:
+            agent.wait()
+
+    steps = (out / "metrics.jsonl").read_text().count("\n") + 10
+    for folder in (out, tmp_path / "undisturbed"):
+        harness.run("toy_ddp", *recipe, "--steps", steps, "--nproc", 1, "--out", folder)
+    jobs.assert_same_run(out, tmp_path / "undisturbed")

@@ -66,6 +66,21 @@ def is_gone(pid):
         return True
 
 
+def children_of(pid: int) -> list[int]:
+    try:
+        return [int(word) for word in Path(f"/proc/{pid}/task/{pid}/children").read_text().split()]
+    except (FileNotFoundError, ProcessLookupError):
+        return []
+
+
+def assert_same_run(one: Path, other: Path) -> None:
+    """The weights, the checkpoint and the logged steps and scores, byte for byte."""
+    for name in ("model.safetensors", "checkpoint.safetensors"):
+        assert (one / name).read_bytes() == (other / name).read_bytes(), f"{name} of {one} and {other}"
+    for kind in ("step", "eval"):
+        assert harness.events(one, kind) == harness.events(other, kind)
+
+
 class Training:
     """A short mnist_ddp run that any launcher of two ranks must bring to the same bytes."""
 

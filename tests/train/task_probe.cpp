@@ -9,7 +9,7 @@ constexpr int64_t kSamples = 50, kInputs = 3;
 
 struct Options {
   int64_t bad_sample = -1;
-  bool ignores_sampling = false, has_own_optimizer = false, adds_noise = false;
+  bool ignores_sampling = false, has_own_optimizer = false, adds_noise = false, syncs = false;
   std::string validation = "first", copy;
 };
 
@@ -103,6 +103,7 @@ int main(int argc, char** argv) {
   flags.toggle("--ignore-sampling", options.ignores_sampling, "Know only of --batch-size");
   flags.toggle("--own-optimizer", options.has_own_optimizer, "Descend by the sign of the gradients' sum");
   flags.toggle("--noise", options.adds_noise, "Add noise to the inputs");
+  flags.toggle("--sync-bn", options.syncs, "Normalize over all ranks");
   flags.text("--validation", options.validation, "The validation set's fingerprint").local();
   flags.text("--copy", options.copy, "Every rank saves the weights here").transient();
   flags.text("--token", token, "A secret").secret();
@@ -111,6 +112,7 @@ int main(int argc, char** argv) {
   return launch(flags, argc, argv, [&](World& world) {
     default_random() = Random({0});
     Probe task(world, settings, options);
+    if (options.syncs) task.model().synchronize_batch_norm(&world.group());
     train(world, task, settings, flags);
     for (int round = 0; round < 20 && !options.copy.empty(); ++round)
       save_weights(task.model(), options.copy);

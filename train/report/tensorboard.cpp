@@ -10,6 +10,7 @@
 #include <cstdlib>
 #include <filesystem>
 #include <utility>
+#include <vector>
 
 namespace ringlet {
 namespace {
@@ -74,16 +75,22 @@ std::string next_event_file(const std::string& folder) {
   return fmt::format("{}/{}{}{}", folder, kEventFilePrefix, stamp, kEventFileSuffix);
 }
 
+std::vector<std::filesystem::path> own_event_files(const std::string& folder) {
+  std::vector<std::filesystem::path> files;
+  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
+    const std::string name = entry.path().filename();
+    if (name.starts_with(kEventFilePrefix) && name.ends_with(kEventFileSuffix)) files.push_back(entry.path());
+  }
+  return files;
+}
+
 // Cutting the file takes back points of both axes, steps and epochs, which no event can do. Under its new
 // name, a TensorBoard that is running reads it afresh. Returns how much of it is kept.
 int64_t take_over_last_file(const std::string& folder, const std::string& path, int64_t bytes) {
-  std::filesystem::path last;
-  for (const auto& entry : std::filesystem::directory_iterator(folder)) {
-    const std::string name = entry.path().filename();
-    if (name.starts_with(kEventFilePrefix) && name.ends_with(kEventFileSuffix))
-      last = std::max(last, entry.path());
-  }
-  if (bytes == 0 || last.empty() || std::cmp_less(std::filesystem::file_size(last), bytes)) return 0;
+  const std::vector<std::filesystem::path> files = own_event_files(folder);
+  if (bytes == 0 || files.empty()) return 0;
+  const std::filesystem::path last = std::ranges::max(files);
+  if (std::cmp_less(std::filesystem::file_size(last), bytes)) return 0;
   std::filesystem::rename(last, path);
   return bytes;
 }
@@ -98,6 +105,10 @@ TensorBoard::TensorBoard(const std::string& folder, int64_t kept_bytes, int64_t 
   write_event(0, kFileVersion, "brain.Event:2");
   write_event(first_point, kSessionLog, kStatusStart);
   flush();
+}
+
+void TensorBoard::remove_files(const std::string& folder) {
+  for (const std::filesystem::path& file : own_event_files(folder)) std::filesystem::remove(file);
 }
 
 void TensorBoard::scalars(int64_t point, std::initializer_list<Scalar> values) {

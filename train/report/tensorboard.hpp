@@ -30,6 +30,9 @@ class TensorBoard {
   int64_t sync() { return file_->sync(); }
   void move_to(const std::string& folder);
 
+  // For a run that starts again from nothing, and would repeat their points.
+  static void remove_files(const std::string& folder);
+
  private:
   void write_event(int64_t point, char field, std::string_view content);
 
