@@ -56,6 +56,9 @@ def model_and_loss(workload: Workload, device: str) -> tuple[nn.Module, Loss]:
     channels, side, classes = workload.images
     model = models.build(workload.model, classes, channels, side).to(memory_format=torch.channels_last)
     images = torch.rand(batch, channels, side, side, device=device).to(memory_format=torch.channels_last)
+    if workload.model == "unet":
+        masks = torch.rand(batch, 1, side, side, device=device).round()
+        return model, lambda net: F.binary_cross_entropy_with_logits(net(images), masks)
     labels = torch.randint(classes, (batch,), device=device)
     return model, lambda net: F.cross_entropy(net(images), labels)
 

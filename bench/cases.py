@@ -12,7 +12,7 @@ from workloads import ringlet_command, run, train
 
 Figures = dict[str, float]
 
-RECIPES = ("linear", "mlp", "toy", "cnn", "resnet18", "mobilenet", "gpt2")
+RECIPES = ("linear", "mlp", "toy", "cnn", "resnet18", "mobilenet", "gpt2", "vit", "unet")
 CORES = 2
 ALL_REDUCE_BYTES = {"31k": 31400, "25m": 25 << 20}
 STREAMED_PER_CLASS = (4, 40)

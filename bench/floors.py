@@ -61,6 +61,27 @@ def gpt2() -> list[Layer]:
     return [*blocks, linear(GPT2_WIDTH, GPT2_VOCABULARY, rows, trains=False)]
 
 
+def vit(side: int) -> list[Layer]:
+    """Attention's two products count as a layer without weights."""
+    width, tokens = 192, (side // 8) ** 2 + 1
+    block = [
+        linear(inputs * width, outputs * width, tokens)
+        for inputs, outputs in ((1, 3), (1, 1), (1, 4), (4, 1))
+    ]
+    attention = Layer(0, 2 * tokens**2 * width, 3 * tokens * width)
+    return [linear(3 * 64, width, tokens - 1), *[*block, attention] * 6]
+
+
+def unet(side: int) -> list[Layer]:
+    stages = ((3, 32, 1), (32, 64, 2), (64, 128, 4), (128, 32, 2), (64, 32, 1))
+    layers = [
+        conv(channels, outputs, side // shrunk, 3)
+        for inputs, outputs, shrunk in stages
+        for channels in (inputs, outputs)
+    ]
+    return [*layers, linear(128, 4 * 64, (side // 4) ** 2), conv(32, 1, side, 1)]
+
+
 def layers_of(workload: Workload) -> list[Layer]:
     channels, side, classes = workload.images
     width, depth = workload.toy_size
@@ -77,6 +98,8 @@ def layers_of(workload: Workload) -> list[Layer]:
         "resnet18": resnet18(channels, side, classes),
         "mobilenet": mobilenet(channels, side, classes),
         "gpt2": gpt2(),
+        "vit": vit(side),
+        "unet": unet(side),
     }[workload.model]
 
 

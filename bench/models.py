@@ -127,8 +127,69 @@ class Toy(nn.Module):
         return self.m(x)
 
 
+class Block(nn.Module):
+    def __init__(self, width: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.norm1, self.norm2 = nn.LayerNorm(width), nn.LayerNorm(width)
+        self.qkv, self.proj = nn.Linear(width, 3 * width), nn.Linear(width, width)
+        self.fc1, self.fc2 = nn.Linear(width, 4 * width), nn.Linear(4 * width, width)
+
+    def forward(self, x: Tensor) -> Tensor:
+        q, k, v = self.qkv(self.norm1(x)).unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)
+        x = x + self.proj(F.scaled_dot_product_attention(q, k, v).transpose(1, 2).flatten(2))
+        return x + self.fc2(F.gelu(self.fc1(self.norm2(x))))
+
+
+class VisionTransformer(nn.Module):
+    def __init__(self, side: int, patch: int, width: int, depth: int, heads: int, classes: int) -> None:
+        super().__init__()
+        self.patches = nn.Conv2d(3, width, patch, patch)
+        self.token = nn.Parameter(torch.zeros(1, 1, width))
+        self.positions = nn.Parameter(0.02 * torch.randn(1, (side // patch) ** 2 + 1, width))
+        self.blocks = nn.ModuleList(Block(width, heads) for _ in range(depth))
+        self.norm = nn.LayerNorm(width)
+        self.head = nn.Linear(width, classes)
+
+    def forward(self, images: Tensor) -> Tensor:
+        x = self.patches(images).flatten(2).transpose(1, 2)
+        x = torch.cat([self.token.expand(len(x), -1, -1), x], 1) + self.positions
+        for block in self.blocks:
+            x = block(x)
+        return self.head(self.norm(x)[:, 0])
+
+
+class Stage(nn.Sequential):
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        for channels in (inputs, outputs):
+            self.append(nn.Conv2d(channels, outputs, 3, padding=1, bias=False))
+            self.append(nn.GroupNorm(4, outputs))
+            self.append(nn.SiLU())
+
+
+class UNet(nn.Module):
+    def __init__(self, w: int) -> None:
+        super().__init__()
+        self.down1, self.down2, self.bottom = Stage(3, w), Stage(w, 2 * w), Stage(2 * w, 4 * w)
+        self.grow = nn.ConvTranspose2d(4 * w, 2 * w, 2, stride=2)
+        self.up2, self.up1 = Stage(4 * w, w), Stage(2 * w, w)
+        self.head = nn.Conv2d(w, 1, 1)
+
+    def forward(self, images: Tensor) -> Tensor:
+        fine = self.down1(images)
+        coarse = self.down2(F.max_pool2d(fine, 2))
+        x = self.up2(torch.cat([self.grow(self.bottom(F.max_pool2d(coarse, 2))), coarse], 1))
+        x = F.interpolate(x, scale_factor=2, mode="bilinear")
+        return self.head(self.up1(torch.cat([x, fine], 1)))
+
+
 def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
-    """The model that `--model NAME` trains. Only the four small ones depend on `side`."""
+    """The model that `--model NAME` trains, or the example of that name."""
+    if name == "vit":
+        return VisionTransformer(side, 8, 192, 6, 3, classes)
+    if name == "unet":
+        return UNet(32)
     if name == "resnet18":
         return ResNet18(classes, channels)
     if name in MOBILENET_WIDTHS:

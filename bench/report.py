@@ -14,7 +14,7 @@ from results import Results, write_whole
 from workloads import WORKLOADS
 
 BEGIN, END = "<!-- bench/compare.py writes from here -->", "<!-- to here -->"
-TITLES = {"resnet18": "ResNet-18", "mobilenet": "MobileNet", "gpt2": "GPT-2"}
+TITLES = {"resnet18": "ResNet-18", "mobilenet": "MobileNet", "gpt2": "GPT-2", "vit": "ViT", "unet": "U-Net"}
 SETUPS = {1: "1 rank, 2 threads", 2: "2 ranks"}
 # The speed-ups aimed at, on one rank and on two.
 GOALS = {
@@ -25,6 +25,8 @@ GOALS = {
     "resnet18": (2.5, 2.5),
     "mobilenet": (2, 2),
     "gpt2": (1.7, 1.45),
+    "vit": (1.5, 1.5),
+    "unet": (1.5, 1.5),
 }
 
 
@@ -93,7 +95,7 @@ def memory_rows(results: Results) -> Iterator[list[str]]:
         rows.append(("gpt2, batch 96", SETUPS[1], "gpt2-96/1"))
     for name, setup, case in rows:
         ours, theirs = (results.median(case, side, "peak_mib") for side in ("ringlet", "pytorch"))
-        bound = {"resnet18": 70, "mobilenet": 70, "gpt2, batch 96": 50}.get(name)
+        bound = {"resnet18": 70, "mobilenet": 70, "gpt2, batch 96": 50, "vit": 100, "unet": 100}.get(name)
         share, goal = Goal(bound or 0, "%", at_most=True).cells(100 * ours / theirs)
         yield [name, setup, f"{ours:,.0f} MiB", f"{theirs:,.0f} MiB", share, goal if bound else ""]
 

@@ -41,6 +41,8 @@ WORKLOADS = {
     "gpt2": Workload("gpt2", 8, "adamw", 7),
     "small_gpt": Workload("small_gpt", 12, "adamw", 100),
     "llama": Workload("llama", 2, "adamw", 5),
+    "vit": Workload("vit", 32, "adamw", 12, images=(3, 64, 4)),
+    "unet": Workload("unet", 16, "adamw", 12, images=(3, 64, 1)),
     "toy-4096": Workload("toy", 20, "sgd", 3, toy_size=(4096, 5)),
     "gpt2-96": Workload("gpt2", 96, "adamw", 1),
 }
@@ -110,6 +112,8 @@ def ringlet_command(name: str, programs: Path, inputs: Inputs, steps: int | None
         command = [programs / "gpt2_ddp", "--from-scratch", "--init", folder, *data]
     elif workload.model == "toy":
         command = [programs / "toy_ddp", "--h", workload.toy_size[0], "--layers", workload.toy_size[1]]
+    elif workload.model in ("vit", "unet"):
+        command = [programs / workload.model]
     elif workload.model == "mobilenet":
         command = [programs / "image_ddp", "--model", "mobilenet", "--data", inputs.pictures()]
     else:

@@ -19,7 +19,7 @@ bool has_gradient(const Tensor& parameter) { return parameter.state().has_grad; 
 
 Reducer::Reducer(std::vector<Tensor> parameters, std::vector<Tensor> buffers, ProcessGroup& group,
                  size_t bucket_bytes, bool overlap)
-    : GradientObserver(group.size()),
+    : GradientObserver(group.size(), &group),
       all_parameters_(std::move(parameters)),
       buffers_(std::move(buffers)),
       group_(group),

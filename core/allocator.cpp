@@ -89,11 +89,10 @@ void CachingAllocator::trim() {
 }
 
 CachingAllocator::Blocks::iterator CachingAllocator::add_segment(size_t bytes) {
+  // The idle segments are all too small, and growing batches would leave ever more of them behind. Since
+  // segments only give way to larger ones, a repeated step soon finds all that it needs.
+  if (!system_.keeps_segments) trim();
   void* memory = system_.allocate(bytes);
-  if (memory == nullptr) {
-    trim();
-    memory = system_.allocate(bytes);
-  }
   if (memory == nullptr) fail_out_of_memory(bytes, reserved_);
   auto* segment = static_cast<std::byte*>(memory);
   segments_.emplace(segment, bytes);

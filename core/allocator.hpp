@@ -18,6 +18,7 @@ class CachingAllocator {
     std::function<void*(size_t bytes)> allocate;  // null when there is no more
     std::function<void(void* segment, size_t bytes)> release;
     size_t alignment = 64;
+    bool keeps_segments = false;  // until the allocator ends, as a graph needs
   };
 
   explicit CachingAllocator(System system) : system_(std::move(system)) {}

@@ -6,6 +6,8 @@
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/journal.hpp>
+#include <ringlet/core/layout.hpp>
+#include <ringlet/core/map.hpp>
 #include <ringlet/core/profile.hpp>
 #include <ringlet/core/share.hpp>
 #include <ringlet/core/tensor_state.hpp>
@@ -113,9 +115,8 @@ float correction_for(const TensorState& input) {
   return applies ? BackwardPass::running->correction_for(*input.observer) : 1;
 }
 
-void add_into(const Tensor& sum, const Tensor& a, const Tensor& b) {
-  backend().arithmetic(Arithmetic::add, a.data(), b.data(), sum.data(), sum.count());
-}
+// Whether the gradient so far may be changed where it lies. Outside a flat buffer, others may share it.
+bool owns_gradient(const TensorState& state) { return state.home != nullptr || is_reusable(state.grad); }
 
 }  // namespace
 
@@ -173,8 +174,13 @@ bool needs_backward(std::initializer_list<Tensor> inputs) {
 
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor&)> backward) {
+  record(op, result, std::span(inputs.begin(), inputs.size()), std::move(backward));
+}
+
+void record(const char* op, const Tensor& result, std::span<const Tensor> inputs,
+            std::function<void(const Tensor&)> backward) {
   name_layer(inputs);
-  if (needs_backward(inputs)) {
+  if (recording && std::ranges::any_of(inputs, &Tensor::requires_grad)) {
     auto node = std::make_unique<Node>(Node{op, tick(), std::move(backward)});
     node->inputs.reserve(inputs.size());
     for (const Tensor& input : inputs) {
@@ -205,42 +211,65 @@ bool wants_gradient(const Tensor& input) {
 void add_gradient(const Tensor& input, const std::function<void(const Tensor&)>& write) {
   if (!wants_gradient(input)) return;
   TensorState& state = input.state();
-  const bool in_place = state.home != nullptr;
-  if (in_place) state.grad.note_write();
-  const Tensor destination = in_place && !state.has_grad ? state.grad : Tensor::empty(input.shape());
-  write(destination);
-  if (const float correction = correction_for(state); correction != 1) {
-    backend().affine(destination.data(), correction, 0, destination.data(), destination.count());
+  if (state.home == nullptr || state.has_grad) {
+    const Tensor gradient = Tensor::empty(input.shape());
+    write(gradient);
+    return add_gradient(input, gradient);
   }
-  if (state.has_grad) {
-    // Outside a flat buffer, other tensors may share the old gradient.
-    state.grad.note_write();
-    add_into(in_place ? state.grad : destination, state.grad, destination);
+  state.grad.note_write();
+  write(state.grad);
+  if (const float factor = correction_for(state); factor != 1) {
+    map_into(state.grad, Formula::multiply, state.grad, factor);
   }
-  if (!in_place) state.grad = destination;
   state.has_grad = true;
 }
 
 void add_gradient(const Tensor& input, const Tensor& gradient) {
   if (!wants_gradient(input)) return;
-  if (gradient.shape() != input.shape()) {
-    fail("add_gradient: gradient {} does not fit tensor {}", gradient.shape().str(), input.shape().str());
+  if (gradient.shape() != input.shape() || gradient.dtype() != input.dtype()) {
+    fail("add_gradient: gradient {} {} does not fit tensor {}", name_of(gradient.dtype()),
+         gradient.shape().str(), input.shape().str());
   }
   TensorState& state = input.state();
-  const bool in_place = state.home != nullptr;
-  if (correction_for(state) != 1 || (in_place && !state.has_grad)) {
-    return add_gradient(input, [&](const Tensor& destination) { destination.copy_from(gradient); });
-  }
-  if (state.has_grad) {
-    const Tensor sum = in_place ? state.grad : Tensor::empty(input.shape());
+  const float factor = correction_for(state);
+  if (state.has_grad && owns_gradient(state)) {
     state.grad.note_write();
-    add_into(sum, state.grad, gradient);
-    state.grad = sum;
+    state.grad.state().is_one = false;
+    map_into(state.grad, Formula::multiply_add, gradient, factor, state.grad);
+  } else if (state.has_grad) {
+    state.grad.note_write();
+    state.grad = mapped("add_gradient", DType::f32, Formula::multiply_add, gradient, factor, state.grad);
+  } else if (state.home != nullptr) {
+    add_gradient(input, [&](const Tensor& destination) { destination.copy_from(gradient); });
   } else {
-    state.grad = gradient.detach();
-    state.grad.state().is_one = gradient.state().is_one;
+    state.grad = factor == 1 ? gradient.detach()
+                             : mapped("add_gradient", DType::f32, Formula::multiply, gradient, factor);
+    state.grad.state().is_view = false;  // so that any closure may ask for its `data`
+    state.grad.state().is_one = factor == 1 && gradient.state().is_one;
   }
   state.has_grad = true;
+}
+
+// The slices of one tensor add up in one buffer, so a sequence's steps cost no more than the sequence.
+void add_gradient(const Tensor& input, const std::function<Tensor(const Tensor&)>& part,
+                  const Tensor& gradient) {
+  if (!wants_gradient(input)) return;
+  TensorState& state = input.state();
+  if (!state.has_grad) {
+    if (state.home == nullptr) state.grad = empty_in(order_of(input), input.shape());
+    backend().fill(floats_of(state.grad), input.count(), 0);
+  } else if (!owns_gradient(state)) {
+    state.grad = state.grad.clone();
+  }
+  state.has_grad = true;
+  state.grad.state().is_one = false;
+  state.grad.note_write();
+  const Tensor region = part(state.grad);
+  map_into(region, Formula::multiply_add, gradient, correction_for(state), region);
+}
+
+bool is_reusable(const Tensor& gradient) {
+  return gradient.state().storage.use_count() == 1 && lies_in(order_of(gradient), gradient);
 }
 
 void* current_stream() { return backend().compute_stream().handle(); }
@@ -255,7 +284,12 @@ const Tensor& Tensor::set_requires_grad(bool wanted) const {
   return *this;
 }
 
-Tensor Tensor::grad() const { return state().has_grad ? state_->grad : Tensor(); }
+Tensor Tensor::grad() const {
+  if (!state().has_grad) return {};
+  if (!state_->grad.is_contiguous()) separate(state_->grad);
+  return state_->grad;
+}
+
 void Tensor::clear_grad() const { state().has_grad = false; }
 
 void Tensor::backward() const {

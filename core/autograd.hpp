@@ -32,6 +32,8 @@ bool needs_backward(std::initializer_list<Tensor> inputs);
 // If it needs the result, it must capture `result.detach()`, or the result would keep itself alive.
 void record(const char* op, const Tensor& result, std::initializer_list<Tensor> inputs,
             std::function<void(const Tensor& gradient)> backward);
+void record(const char* op, const Tensor& result, std::span<const Tensor> inputs,
+            std::function<void(const Tensor& gradient)> backward);
 
 // For backward closures: whether `input` was trainable in the forward pass, and still is.
 bool wants_gradient(const Tensor& input);
@@ -40,6 +42,9 @@ bool wants_gradient(const Tensor& input);
 // for a parameter's first contribution is its place in the bucket.
 void add_gradient(const Tensor& input, const std::function<void(const Tensor& destination)>& write);
 void add_gradient(const Tensor& input, const Tensor& gradient);
+// For the elements that `part` views, when it is given a tensor shaped like `input`.
+void add_gradient(const Tensor& input, const std::function<Tensor(const Tensor&)>& part,
+                  const Tensor& gradient);
 
 // The stream on which ops run: a cudaStream_t, or null on the CPU.
 void* current_stream();

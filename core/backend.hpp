@@ -60,22 +60,13 @@ class Backend {
 
   // ---- Elementwise. An output may be one of the inputs.
   virtual void fill(float* out, int64_t count, float value) = 0;
-  virtual void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) = 0;
-  // out = x · scale + shift
-  virtual void affine(const float* x, float scale, float shift, float* out, int64_t count) = 0;
-  // out = x · *factor · scale, where a null `x` stands for ones
-  virtual void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) = 0;
-  virtual void activate(Activation activation, const float* x, float* y, int64_t count) = 0;
-  // `saved` is the input for both gelus and the output for the others.
-  virtual void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
-                                 int64_t count) = 0;
+  virtual void map(const Map& args) = 0;
   // y = dropout(x) + residual, which is optional. Rows are [pixels, channels]; i = channel · pixels + pixel.
   virtual void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
                        int64_t pixels, int64_t channels) = 0;
 
   // ---- Reductions
-  virtual void sum(const float* x, int64_t count, float scale, float* out) = 0;
-  virtual void sum_of_squares(const float* x, int64_t count, float scale, float* out) = 0;
+  virtual void reduce(const Reduce& args) = 0;
   // The backward pass of a fused bias and ReLU. With `relu_output`, dz = dy where that is positive and 0
   // elsewhere (dz may be dy); without it, dz is not written and stands for dy.
   // The optional dbias sums dz's rows.
@@ -83,14 +74,12 @@ class Backend {
                              int64_t columns) = 0;
 
   // ---- Moving data
-  // [batch, rows, columns] to [batch, columns, rows]
-  virtual void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) = 0;
   virtual void gather_batch(const GatherBatch& args) = 0;
-  // y[r] = table[ids[r]]. An id outside the table gives a row of NaN, and backward passes over it.
-  virtual void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
-                         float* y) = 0;
-  virtual void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids,
-                                  int64_t rows, const float* dy) = 0;
+  // An id outside the table picks an element with all bits set, which as a float is a NaN.
+  virtual void gather(const Indexing& args, size_t element_bytes, const void* table, void* picked) = 0;
+  // Each entry becomes the sum, in order, of the elements that name it. Ids outside the table are passed
+  // over.
+  virtual void scatter_add(const Indexing& args, const float* picked, float* table) = 0;
 
   // ---- Products
   virtual void gemm(const Gemm& args) = 0;

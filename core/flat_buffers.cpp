@@ -16,11 +16,6 @@ int64_t room_for(const std::vector<Tensor>& tensors) {
 int64_t start_of(const Tensor& parameter) { return parameter.state().place; }
 int64_t end_of(const Tensor& parameter) { return start_of(parameter) + padded(parameter.count()); }
 
-void separate(const Tensor& tensor) {
-  tensor.state().storage = tensor.detach().clone().state().storage;
-  tensor.state().offset = 0;
-}
-
 void move_into(const Tensor& buffer, int64_t place, const Tensor& tensor) {
   if (!fills_its_storage(tensor)) separate(tensor);
   tensor.state().storage->move_into(buffer.state().storage, place * sizeof(float));

@@ -4,12 +4,88 @@
 
 #include <cstdint>
 
+#include <ringlet/core/formulas.hpp>
 #include <ringlet/core/hash.hpp>
 #include <ringlet/core/options.hpp>
 
 namespace ringlet {
 
-enum class Arithmetic { add, subtract, multiply, divide };
+// An array as a Map walks it. Without `data`, an element is `number` plus its offset: a constant, or a count.
+struct Strided {
+  void* data = nullptr;
+  DType dtype = DType::f32;
+  double number = 0;
+  int64_t strides[8] = {};  // in elements; they may be 0 or negative
+
+  static Strided constant(double value) { return {.number = value}; }
+  static Strided row(const float* first) { return {.data = const_cast<float*>(first), .strides = {1}}; }
+};
+
+// arrays[0] = formula(arrays[1], arrays[2], arrays[3]). Dimension 0 is the innermost here.
+// The output may be one of the inputs, and otherwise overlaps none.
+struct Map {
+  static constexpr int kArrays = 4;
+
+  Formula formula = Formula::copy;
+  bool on_integers = false;  // elements are converted to int64, and not to float
+  int rank = 0;
+  int64_t sizes[8] = {1, 1, 1, 1, 1, 1, 1, 1};
+  Strided arrays[kArrays];
+
+  static Map over_row(int64_t count, float* out, Formula formula, Strided a, Strided b = {}, Strided c = {}) {
+    return {formula, false, 1, {count, 1, 1, 1, 1, 1, 1, 1}, {Strided::row(out), a, b, c}};
+  }
+  int64_t count() const {
+    int64_t product = 1;
+    for (int dim = 0; dim < rank; ++dim) product *= sizes[dim];
+    return product;
+  }
+  // The dimension along which an input's elements are neighbours, if that is not the innermost; else 0.
+  int crosswise_dimension(const Strided& input) const {
+    if (input.data == nullptr || input.strides[0] <= 1) return 0;
+    for (int dim = 1; dim < rank; ++dim) {
+      if (input.strides[dim] == 1) return dim;
+    }
+    return 0;
+  }
+};
+
+// out[o, i] = scale · the total over j < length of x[o · outer_stride + j · stride + i].
+// Either `inner` is above 1, or `stride` is 1. The maximum of nothing is -infinity.
+struct Reduce {
+  enum class Kind { sum, sum_of_squares, maximum };
+
+  Kind kind = Kind::sum;
+  const float* x = nullptr;
+  float* out = nullptr;
+  int64_t length = 0;
+  float scale = 1;
+  int64_t outer = 1, inner = 1;
+  int64_t outer_stride = 0, stride = 1;
+
+  // The two halves of a reduction that goes by way of `totals`, which is [outer, pieces, inner].
+  Reduce into_pieces(float* totals) const {
+    return {kind, x, totals, length, 1, outer, inner, outer_stride, stride};
+  }
+  Reduce of_pieces(const float* totals, int64_t pieces) const {
+    return {kind == Kind::maximum ? kind : Kind::sum,
+            totals,
+            out,
+            pieces,
+            scale,
+            outer,
+            inner,
+            pieces * inner,
+            inner};
+  }
+};
+
+// Relates a table [outer, entries, inner] to what was picked from it, [outer, picks, inner].
+struct Indexing {
+  int64_t outer = 1, entries = 0, picks = 0, inner = 1;
+  const int32_t* ids = nullptr;  // [picks], or with `per_element` [outer, picks, inner]
+  bool per_element = false;
+};
 
 // c[m, n] = activation(a · b + bias) + addend. All matrices are row-major and dense.
 // With k = 0 the product is 0.

@@ -8,12 +8,15 @@ enum class Activation { none, relu, gelu, gelu_tanh, sigmoid };
 
 // A number for each axis of an image. One number stands for both.
 struct Pair {
-  constexpr Pair(int both) : height(both), width(both) {}  // NOLINT(google-explicit-constructor)
+  constexpr Pair(int both) : height(both), width(both) {}
   constexpr Pair(int down, int across) : height(down), width(across) {}
   bool operator==(const Pair&) const = default;
 
   int height, width;
 };
+
+// Arithmetic is on f32. The others hold labels and ids, pixels and masks, and counters.
+enum class DType { f32, i32, u8, i64 };
 
 enum class Device { cpu, cuda, sim };
 

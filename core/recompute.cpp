@@ -125,6 +125,7 @@ Tensor recompute(const std::function<Tensor(const Tensor&)>& pass, const Tensor&
            .backward = [replay = std::move(replay)](const Tensor& dy) mutable { replay.backward(dy); },
            .inputs = std::move(graph.inputs),
            .ranks = last.ranks,
+           .group = last.group,
            .is_part = last.is_part});
   return result;
 }

@@ -6,11 +6,30 @@
 
 namespace ringlet {
 
-Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size())) {
+Dims::Dims(std::span<const int64_t> values) : size_(static_cast<int>(values.size())) {
+  if (size_ > kMaxRank) fail("a tensor has at most {} dimensions, not {}", kMaxRank, size_);
+  for (int i = 0; i < size_; ++i) values_[i] = values[i];
+}
+
+void Dims::insert(int place, int64_t value) {
+  if (size_ >= kMaxRank) fail("a tensor has at most {} dimensions, not {}", kMaxRank, size_ + 1);
+  for (int i = size_++; i > place; --i) values_[i] = values_[i - 1];
+  values_[place] = value;
+}
+
+void Dims::erase(int place) { std::shift_left(values_.begin() + place, values_.begin() + size_--, 1); }
+
+std::string Dims::str() const {
+  std::string text;
+  for (const int64_t value : *this) text += (text.empty() ? "" : ", ") + std::to_string(value);
+  return "[" + text + "]";
+}
+
+bool Dims::operator==(const Dims& other) const { return std::ranges::equal(*this, other); }
+
+Shape::Shape(std::span<const int64_t> sizes) : sizes_(sizes) {
   // Far beyond any memory, and small enough that a count of bytes cannot overflow.
   constexpr int64_t kMaxCount = int64_t{1} << 56;
-  if (rank_ > kMaxRank) fail("a tensor has at most {} dimensions, not {}", kMaxRank, rank_);
-  std::ranges::copy(sizes, sizes_.begin());
   for (const int64_t size : sizes) {
     if (size < 0) fail("shape {} has a negative size", str());
     if (__builtin_mul_overflow(count_, size, &count_) || count_ > kMaxCount) {
@@ -19,23 +38,15 @@ Shape::Shape(std::span<const int64_t> sizes) : rank_(static_cast<int>(sizes.size
   }
 }
 
-int64_t Shape::operator[](int dimension) const { return sizes_[place_of(dimension)]; }
-
-Shape Shape::with(int dimension, int64_t size) const {
-  std::array<int64_t, kMaxRank> changed = sizes_;
+Shape Shape::with(int64_t dimension, int64_t size) const {
+  Dims changed = sizes_;
   changed[place_of(dimension)] = size;
-  return Shape(std::span(changed).first(static_cast<size_t>(rank_)));
+  return Shape(changed);
 }
 
-std::string Shape::str() const {
-  std::string text;
-  for (const int64_t size : sizes()) text += (text.empty() ? "" : ", ") + std::to_string(size);
-  return "[" + text + "]";
-}
-
-size_t Shape::place_of(int dimension) const {
-  if (dimension < -rank_ || dimension >= rank_) fail("shape {} has no dimension {}", str(), dimension);
-  return static_cast<size_t>(dimension < 0 ? dimension + rank_ : dimension);
+int Shape::place_of(int64_t dimension, const char* op) const {
+  if (dimension < -rank() || dimension >= rank()) fail("{}: {} has no dimension {}", op, str(), dimension);
+  return static_cast<int>(dimension < 0 ? dimension + rank() : dimension);
 }
 
 }  // namespace ringlet

@@ -9,8 +9,6 @@
 namespace ringlet {
 namespace {
 
-bool is_part(const Tensor& x) { return x.state().node != nullptr && x.state().node->is_part; }
-
 int ranks_behind(const Tensor& x) {
   const TensorState& state = x.state();
   if (state.node != nullptr) return state.node->ranks;
@@ -26,6 +24,13 @@ Tensor reweighed(const Tensor& x, const Tensor& other, float ratio) {
 }
 
 }  // namespace
+
+bool is_part(const Tensor& x) { return x.state().node != nullptr && x.state().node->is_part; }
+
+ProcessGroup* group_behind(const Tensor& x) {
+  if (ranks_behind(x) < 2) return nullptr;
+  return x.state().node != nullptr ? x.state().node->group : x.state().observer->group;
+}
 
 float weight_of(const Tensor& loss, int ranks) {
   if (ranks == 0 || is_part(loss)) return 1;
@@ -47,13 +52,17 @@ void inherit_share(const Tensor& result, const Tensor& input) {
     state.share = input.state().share;
   }
   if (state.node == nullptr || !input.requires_grad()) return;
-  state.node->ranks = std::max(state.node->ranks, ranks_behind(input));
+  if (ranks_behind(input) > state.node->ranks) {
+    state.node->ranks = ranks_behind(input);
+    state.node->group = group_behind(input);
+  }
   state.node->is_part = state.node->is_part || is_part(input);
 }
 
 std::pair<Tensor, Tensor> on_one_weight(const Tensor& a, const Tensor& b) {
-  const bool are_losses = a.shape().rank() == 0 || is_part(a) || is_part(b);
-  if (!are_losses || !needs_backward({a}) || !needs_backward({b})) return {a, b};
+  if (!needs_backward({a}) || !needs_backward({b})) return {a, b};
+  const bool are_losses = (a.shape().rank() == 0 && b.shape().rank() == 0) || is_part(a) || is_part(b);
+  if (!are_losses) return {a, b};
   const int ranks = std::max(ranks_behind(a), ranks_behind(b));
   const float of_a = weight_of(a, ranks), of_b = weight_of(b, ranks);
   if (of_a == of_b) return {a, b};

@@ -12,12 +12,18 @@
 
 namespace ringlet {
 
+class ProcessGroup;
+
+// The ranks of the widest DataParallel that `x` depends on, or null if there are not several.
+ProcessGroup* group_behind(const Tensor& x);
+
 // The factor by which `loss` enters a sum of gradients over `ranks` ranks. With 0 ranks it is 1.
 float weight_of(const Tensor& loss, int ranks);
 // The same for the widest DataParallel that `loss` depends on.
 float weight_of(const Tensor& loss);
 
 void mark_as_part(const Tensor& loss);
+bool is_part(const Tensor& x);
 
 // Hands down to a new `result` what its input knows of batches, ranks and parts.
 void inherit_share(const Tensor& result, const Tensor& input);

@@ -6,6 +6,8 @@
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/layout.hpp>
+#include <ringlet/core/map.hpp>
 #include <ringlet/core/tensor_state.hpp>
 
 namespace ringlet {
@@ -17,18 +19,15 @@ constexpr DType kDTypeOf = std::is_same_v<T, float>     ? DType::f32
                            : std::is_same_v<T, uint8_t> ? DType::u8
                                                         : DType::i64;
 
-// [batch, rows, columns] to [batch, columns, rows]
 template <class T>
-std::vector<T> transposed(const std::vector<T>& values, int64_t batch, int64_t rows, int64_t columns) {
-  std::vector<T> result(values.size());
-  for (int64_t start = 0; start < batch * rows * columns; start += rows * columns) {
-    for (int64_t row = 0; row < rows; ++row) {
-      for (int64_t column = 0; column < columns; ++column) {
-        result[start + column * rows + row] = values[start + row * columns + column];
-      }
-    }
-  }
-  return result;
+void require_type(const Tensor& x) {
+  if (x.dtype() == kDTypeOf<T>) return;
+  fail("a tensor of {} {} was used as {}", name_of(x.dtype()), x.shape().str(), name_of(kDTypeOf<T>));
+}
+
+void require_writable(const char* op, const Tensor& x) {
+  if (repeats_elements(x))
+    fail("{}: {} was expanded, so its elements share memory; clone it", op, x.shape().str());
 }
 
 }  // namespace
@@ -41,8 +40,7 @@ const char* name_of(DType dtype) {
 }
 
 Tensor Tensor::empty(const Shape& shape, DType dtype) {
-  auto storage = std::make_shared<Storage>(static_cast<size_t>(shape.count()) * size_of(dtype));
-  return Tensor(std::make_shared<TensorState>(std::move(storage), 0, shape, dtype, Share()));
+  return empty_in(default_order(shape.rank()), shape, dtype);
 }
 
 Tensor Tensor::full(const Shape& shape, float value) {
@@ -65,11 +63,23 @@ TensorState& Tensor::state() const {
 
 const Shape& Tensor::shape() const { return state().shape; }
 DType Tensor::dtype() const { return state().dtype; }
+const Dims& Tensor::strides() const { return state().strides; }
+bool Tensor::is_contiguous() const { return state().is_contiguous; }
+
+void separate(const Tensor& tensor) {
+  const Tensor copy = tensor.detach().clone();
+  static_cast<Elements&>(tensor.state()) = copy.state();
+}
 
 void* Tensor::raw_data() const {
-  if (!defined()) return nullptr;
-  require_unchanged(*state_);
-  return state_->storage->data() + state_->offset;
+  if (defined() && !state_->is_contiguous) {
+    if (state_->is_view) {
+      fail("a view of {} with strides {} has no plain memory; pass contiguous(x)", shape().str(),
+           strides().str());
+    }
+    separate(*this);
+  }
+  return address_of(*this);
 }
 
 void Tensor::note_write() const {
@@ -79,36 +89,37 @@ void Tensor::note_write() const {
 
 template <class T>
 T* Tensor::data() const {
-  if (defined() && dtype() != kDTypeOf<T>) {
-    fail("a tensor of {} {} was used as {}", name_of(dtype()), shape().str(), name_of(kDTypeOf<T>));
-  }
+  if (defined()) require_type<T>(*this);
   return static_cast<T*>(raw_data());
 }
 
 template <class T>
 std::vector<T> Tensor::values() const {
   std::vector<T> stored(count());
-  if (!stored.empty()) backend().download(stored.data(), data<T>(), bytes());
-  if (shape().is_permuted()) return transposed(stored, size(0), size(2) * size(3), size(1));
+  if (stored.empty()) return stored;
+  require_type<T>(*this);
+  backend().download(stored.data(), address_of(dense_in(row_major(shape().rank()), *this)), bytes());
   return stored;
 }
 
 float Tensor::item() const {
   if (count() != 1) fail("item: tensor {} is not a single number", shape().str());
-  return values()[0];
+  return (dtype() == DType::f32 ? *this : mapped("item", DType::f32, Formula::copy, *this)).values()[0];
 }
 
 template <class T>
 void Tensor::assign(const std::vector<T>& values) const {
   if (std::ssize(values) != count()) fail("{} values do not fill shape {}", values.size(), shape().str());
+  require_writable("assign", *this);
   note_write();
-  if (shape().is_permuted()) {
-    backend().upload(data<T>(), transposed(values, size(0), size(1), size(2) * size(3)).data(), bytes());
-  } else if (!values.empty()) {
-    backend().upload(data<T>(), values.data(), bytes());
-  }
+  if (values.empty()) return;
+  require_type<T>(*this);
+  const Dims order = row_major(shape().rank());
+  const Tensor landing = lies_in(order, *this) ? *this : empty_in(order, shape(), dtype());
+  backend().upload(address_of(landing), values.data(), bytes());
+  if (!landing.is(*this)) copy_from(landing);
   if constexpr (std::is_same_v<T, int32_t>) {
-    if (values.empty() || !fills_its_storage(*this)) return;
+    if (!fills_its_storage(*this)) return;
     const auto [least, most] = std::ranges::minmax(values);
     state_->storage->bounds = {least, most};
   }
@@ -119,26 +130,28 @@ void Tensor::copy_from(const Tensor& source) const {
     fail("copy_from: {} {} does not fit {} {}", name_of(source.dtype()), source.shape().str(),
          name_of(dtype()), shape().str());
   }
-  const void* const from = source.raw_data();
+  require_writable("copy_from", *this);
+  if (state_->storage == source.state_->storage)
+    return copy_from(source.detach().clone());  // they may overlap
   note_write();
-  if (count() > 0 && raw_data() != from) backend().copy(raw_data(), from, bytes());
+  if (is_contiguous() && source.is_contiguous()) {
+    backend().copy(address_of(*this), address_of(source), bytes());
+  } else {
+    map_into(*this, Formula::copy, source);
+  }
   if (fills_its_storage(*this) && fills_its_storage(source)) {
     state_->storage->bounds = source.state_->storage->bounds;
   }
 }
 
-Tensor Tensor::detach() const {
-  const TensorState& own = state();
-  return Tensor(std::make_shared<TensorState>(own.storage, own.offset, own.shape, own.dtype, own.share));
-}
+Tensor Tensor::detach() const { return Tensor(std::make_shared<TensorState>(Elements(state()))); }
 
 Tensor Tensor::view(int64_t offset, const Shape& shape) const {
   if (offset < 0 || offset > count() - shape.count()) {
     fail("view: {} from element {} does not fit in {}", shape.str(), offset, this->shape().str());
   }
-  Tensor part = detach();
-  part.state_->offset += offset * size_of(dtype());
-  part.state_->shape = shape;
+  if (!is_contiguous()) raw_data();
+  Tensor part = restrided(*this, shape, dense_strides(shape, default_order(shape.rank())), offset);
   if (!requires_grad()) return part;
   record("view", part, {*this}, [whole = *this, offset](const Tensor& dpart) {
     add_gradient(whole, [&](const Tensor& dwhole) {

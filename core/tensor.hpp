@@ -6,15 +6,14 @@
 #include <memory>
 #include <span>
 #include <string>
+#include <type_traits>
 #include <utility>
 #include <vector>
 
+#include <ringlet/core/options.hpp>
 #include <ringlet/core/shape.hpp>
 
 namespace ringlet {
-
-// Arithmetic is on f32. The others hold labels and ids, pixels, and counters.
-enum class DType { f32, i32, u8, i64 };
 
 size_t size_of(DType dtype);
 const char* name_of(DType dtype);
@@ -22,8 +21,8 @@ const char* name_of(DType dtype);
 struct TensorState;
 
 // Shapes are PyTorch's, and so is the order of elements in `from`, `assign` and `values`.
-// In memory a tensor is dense and row-major, except that a four-dimensional one is channels-last:
-// [n, c, h, w] lies as [n, h, w, c].
+// The default layout in memory is dense and row-major, but channels-last for four dimensions: [n, c, h, w]
+// lies as [n, h, w, c]. A view, such as a slice or a transpose, has other strides over the same memory.
 class Tensor {
  public:
   Tensor() = default;  // undefined; it stands for an absent optional argument
@@ -37,12 +36,18 @@ class Tensor {
 
   bool defined() const { return state_ != nullptr; }
   const Shape& shape() const;
-  int64_t size(int dimension) const { return shape()[dimension]; }
+  int64_t size(int64_t dimension) const { return shape()[dimension]; }
   int64_t count() const { return shape().count(); }
   DType dtype() const;
   size_t bytes() const { return static_cast<size_t>(count()) * size_of(dtype()); }
 
-  // The device address, or null for an undefined tensor. It throws unless T is the element type.
+  // In elements.
+  const Dims& strides() const;
+  // Whether it has the default layout.
+  bool is_contiguous() const;
+
+  // The device address of the default layout, or null for an undefined tensor. A view that lies otherwise
+  // throws, and so does a T that is not the element type.
   template <class T = float>
   T* data() const;
   void* raw_data() const;
@@ -77,12 +82,23 @@ class Tensor {
 
   bool is(const Tensor& other) const { return state_ == other.state_; }
   // For Ringlet's own use: the type is not part of the public interface.
+  explicit Tensor(std::shared_ptr<TensorState> state) : state_(std::move(state)) {}
   TensorState& state() const;
 
  private:
-  explicit Tensor(std::shared_ptr<TensorState> state) : state_(std::move(state)) {}
-
   std::shared_ptr<TensorState> state_;
+};
+
+// A tensor, or a number in its place.
+struct Operand {
+  Operand(Tensor x) : tensor(std::move(x)), is_integer(tensor.dtype() != DType::f32) {}
+  template <class Number>
+    requires std::is_arithmetic_v<Number>
+  Operand(Number x) : number(static_cast<double>(x)), is_integer(std::is_integral_v<Number>) {}
+
+  Tensor tensor;
+  double number = 0;
+  bool is_integer;
 };
 
 struct NamedTensor {

@@ -90,51 +90,26 @@ class CpuBackend final : public Backend {
 
   // ---- Elementwise
   void fill(float* out, int64_t count, float value) override { kernels::fill(context_, out, count, value); }
-  void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) override {
-    kernels::arithmetic(context_, op, a, b, out, count);
-  }
-  void affine(const float* x, float scale, float shift, float* out, int64_t count) override {
-    kernels::affine(context_, x, scale, shift, out, count);
-  }
-  void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) override {
-    kernels::scale_by(context_, x, factor, scale, out, count);
-  }
-  void activate(Activation activation, const float* x, float* y, int64_t count) override {
-    kernels::activate(context_, activation, x, y, count);
-  }
-  void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
-                         int64_t count) override {
-    kernels::activate_backward(context_, activation, saved, dy, dx, count);
-  }
+  void map(const Map& args) override { kernels::map(context_, args); }
   void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
                int64_t pixels, int64_t channels) override {
     kernels::dropout(context_, mask, x, residual, y, rows, pixels, channels);
   }
 
   // ---- Reductions
-  void sum(const float* x, int64_t count, float scale, float* out) override {
-    kernels::sum(context_, x, count, scale, out);
-  }
-  void sum_of_squares(const float* x, int64_t count, float scale, float* out) override {
-    kernels::sum_of_squares(context_, x, count, scale, out);
-  }
+  void reduce(const Reduce& args) override { kernels::reduce(context_, args); }
   void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
                      int64_t columns) override {
     kernels::bias_backward(context_, dy, relu_output, dz, dbias, rows, columns);
   }
 
   // ---- Moving data
-  void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) override {
-    kernels::transpose(context_, x, y, batch, rows, columns);
-  }
   void gather_batch(const GatherBatch& args) override { kernels::gather_batch(context_, args); }
-  void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
-                 float* y) override {
-    kernels::embedding(context_, table, entries, width, ids, rows, y);
+  void gather(const Indexing& args, size_t element_bytes, const void* table, void* picked) override {
+    kernels::gather(context_, args, element_bytes, table, picked);
   }
-  void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
-                          const float* dy) override {
-    kernels::embedding_backward(context_, dtable, entries, width, ids, rows, dy);
+  void scatter_add(const Indexing& args, const float* picked, float* table) override {
+    kernels::scatter_add(context_, args, picked, table);
   }
 
   // ---- Products

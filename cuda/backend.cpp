@@ -75,51 +75,26 @@ class GpuBackend final : public Backend {
 
   // ---- Elementwise
   void fill(float* out, int64_t count, float value) override { queue(RINGLET_GPU::fill, out, count, value); }
-  void arithmetic(Arithmetic op, const float* a, const float* b, float* out, int64_t count) override {
-    queue(RINGLET_GPU::arithmetic, op, a, b, out, count);
-  }
-  void affine(const float* x, float scale, float shift, float* out, int64_t count) override {
-    queue(RINGLET_GPU::affine, x, scale, shift, out, count);
-  }
-  void scale_by(const float* x, const float* factor, float scale, float* out, int64_t count) override {
-    queue(RINGLET_GPU::scale_by, x, factor, scale, out, count);
-  }
-  void activate(Activation activation, const float* x, float* y, int64_t count) override {
-    queue(RINGLET_GPU::activate, activation, x, y, count);
-  }
-  void activate_backward(Activation activation, const float* saved, const float* dy, float* dx,
-                         int64_t count) override {
-    queue(RINGLET_GPU::activate_backward, activation, saved, dy, dx, count);
-  }
+  void map(const Map& args) override { queue(RINGLET_GPU::map, args); }
   void dropout(const DropoutMask& mask, const float* x, const float* residual, float* y, int64_t rows,
                int64_t pixels, int64_t channels) override {
     queue(RINGLET_GPU::dropout, mask, x, residual, y, rows, pixels, channels);
   }
 
   // ---- Reductions
-  void sum(const float* x, int64_t count, float scale, float* out) override {
-    queue(RINGLET_GPU::sum, x, count, scale, out);
-  }
-  void sum_of_squares(const float* x, int64_t count, float scale, float* out) override {
-    queue(RINGLET_GPU::sum_of_squares, x, count, scale, out);
-  }
+  void reduce(const Reduce& args) override { queue(RINGLET_GPU::reduce, args); }
   void bias_backward(const float* dy, const float* relu_output, float* dz, float* dbias, int64_t rows,
                      int64_t columns) override {
     queue(RINGLET_GPU::bias_backward, dy, relu_output, dz, dbias, rows, columns);
   }
 
   // ---- Moving data
-  void transpose(const float* x, float* y, int64_t batch, int64_t rows, int64_t columns) override {
-    queue(RINGLET_GPU::transpose, x, y, batch, rows, columns);
-  }
   void gather_batch(const GatherBatch& args) override { queue(RINGLET_GPU::gather_batch, args); }
-  void embedding(const float* table, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
-                 float* y) override {
-    queue(RINGLET_GPU::embedding, table, entries, width, ids, rows, y);
+  void gather(const Indexing& args, size_t element_bytes, const void* table, void* picked) override {
+    queue(RINGLET_GPU::gather, args, element_bytes, table, picked);
   }
-  void embedding_backward(float* dtable, int64_t entries, int64_t width, const int32_t* ids, int64_t rows,
-                          const float* dy) override {
-    queue(RINGLET_GPU::embedding_backward, dtable, entries, width, ids, rows, dy);
+  void scatter_add(const Indexing& args, const float* picked, float* table) override {
+    queue(RINGLET_GPU::scatter_add, args, picked, table);
   }
 
   // ---- Products

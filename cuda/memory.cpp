@@ -25,7 +25,6 @@ void* allocate_segment(size_t bytes) {
   return segment;
 }
 
-// Given a null, the allocator would free its idle segments and try again, but the graph has their addresses.
 void* allocate_graph_segment(size_t bytes) {
   void* segment = allocate_segment(bytes);
   if (segment == nullptr) {
@@ -53,7 +52,8 @@ void* allocate_alone(size_t bytes) {
 
 }  // namespace
 
-DeviceMemory::Pool::Pool() : allocator({allocate_graph_segment, release_segment, kAlignment}) {}
+DeviceMemory::Pool::Pool()
+    : allocator({allocate_graph_segment, release_segment, kAlignment, /*keeps_segments=*/true}) {}
 
 DeviceMemory::DeviceMemory(cudaStream_t stream)
     : stream_(stream), caches_(wants_cache()), cache_({allocate_segment, release_segment, kAlignment}) {}

@@ -1,54 +1,46 @@
-// Images stay bytes until one kernel gathers a batch of them and turns it into floats. It reads the data set
-// itself if that needs no other change and fits on the device, and else what the Prefetcher has prepared.
 #include <ringlet/data/loader.hpp>
 
-#include <algorithm>
-#include <optional>
-#include <utility>
-
-#include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
 #include <ringlet/core/tensor_state.hpp>
-#include <ringlet/data/prefetcher.hpp>
+#include <ringlet/data/batch_source.hpp>
 
 namespace ringlet {
 namespace {
 
-constexpr size_t kBatchesAhead = 3;
-// A data set may take one part in this many of the device's free memory.
-constexpr size_t kDeviceShare = 4;
-
-// Gives kernels a host array: the array itself on the CPU, and elsewhere a copy.
-class DeviceCopy {
- public:
-  template <class T>
-  const T* of(const T* host, size_t count) {
-    if (backend().device() == Device::cpu || count == 0) return host;
-    const size_t bytes = count * sizeof(T);
-    if (!memory_.defined() || memory_.bytes() < bytes) {
-      memory_ = Tensor::empty({static_cast<int64_t>(bytes)}, DType::u8);
+int64_t count_rows(const std::vector<Tensor>& tensors) {
+  if (tensors.empty()) fail("Loader: no tensors were given");
+  for (const Tensor& tensor : tensors) {
+    if (tensor.shape().rank() == 0 || tensor.size(0) != tensors[0].size(0)) {
+      fail("Loader: {} and {} do not have one row for each sample", tensors[0].shape().str(),
+           tensor.shape().str());
     }
-    backend().upload(memory_.raw_data(), host, bytes);
-    return static_cast<const T*>(memory_.raw_data());
   }
-
- private:
-  Tensor memory_;
-};
-
-// A program may fill in a Dataset of its own.
-void check(const Dataset& data, const Augmentation& augmentation) {
-  if (!data.samples.empty() && data.images == nullptr) fail("Loader: the data set has samples but no images");
-  const auto [channels, height, width] = data.preprocessing.size;
-  if ((channels != 1 && channels != 3) || (!data.samples.empty() && std::min(height, width) < 1)) {
-    fail("Loader: preprocessing.size is [{}, {}, {}], but needs 1 or 3 channels, a height and a width",
-         channels, height, width);
-  }
-  if (augmentation.shift < 0) fail("Loader: the shift {} is negative", augmentation.shift);
+  return tensors[0].size(0);
 }
 
-// Whoever still holds `memory` moves to a copy of it. The address stays the Loader's, since a graph reads it.
+MakeBatch pick_rows(std::vector<Tensor> tensors) {
+  for (Tensor& tensor : tensors) tensor = contiguous(tensor.detach());  // once, and not for each batch
+  return [tensors](std::span<const int32_t> samples) {
+    const Tensor index = Tensor::from(std::vector(samples.begin(), samples.end()), {std::ssize(samples)});
+    std::vector<Tensor> rows;
+    rows.reserve(tensors.size());
+    for (const Tensor& tensor : tensors) {
+      rows.push_back(index_select(tensor, 0, index));
+      if (fills_its_storage(tensor)) rows.back().state().storage->bounds = tensor.state().storage->bounds;
+    }
+    return rows;
+  };
+}
+
+}  // namespace
+
+BatchSource::BatchSource(int64_t samples, const ProcessGroup& group, const LoaderOptions& options)
+    : sampler(samples, group,
+              {options.batch_size, options.grad_accum, options.shuffle, options.seed, options.last_step,
+               options.global_batch, /*stores_order=*/true, options.shards}) {}
+
 void take_back(Tensor& memory) {
   if (memory.state().storage.use_count() == 1) return;
   const Tensor copy = memory.clone();
@@ -62,166 +54,23 @@ Tensor first_rows(const Tensor& memory, int64_t rows, Share share) {
   return part;
 }
 
-}  // namespace
-
-struct Loader::State {
-  State(Dataset dataset, const ProcessGroup& group, const LoaderOptions& options)
-      : data(std::move(dataset)),
-        sampler(data.size(), group,
-                {options.batch_size, options.grad_accum, options.shuffle, options.seed, options.last_step,
-                 options.global_batch, /*stores_order=*/true, options.shards}),
-        mixing(options.mixing) {
-    check(data, options.augmentation);
-    const ImageSize& size = data.preprocessing.size;
-    const int64_t rows =
-        picks_per_sample() * std::min(options.batch_size, (data.size() + group.size() - 1) / group.size());
-    inputs = Tensor::empty({rows, size.channels, size.height, size.width});
-    targets = Tensor::empty({rows}, DType::i32);
-    keys = Tensor::empty({rows}, DType::i32);
-    partner_weight = Tensor::empty({});
-
-    if (!data.samples.empty()) {
-      const auto [least, most] = std::ranges::minmax(data.samples, {}, &Sample::label);
-      labels = {least.label, most.label};
-    }
-
-    gather = {.sample_size = size.bytes(), .channels = size.channels};
-    for (int channel = 0; channel < size.channels; ++channel) {
-      gather.scale[channel] = 1 / (255 * data.preprocessing.deviation[channel]);
-      gather.shift[channel] = -data.preprocessing.mean[channel] / data.preprocessing.deviation[channel];
-    }
-
-    if (!options.augmentation.any() && !mixing.any() && place_whole_set()) return;
-    prefetcher.emplace(options.workers, size.bytes(), [this, options](const Pick& pick, uint8_t* out) {
-      Image scratch;
-      transform(data.images->get(pick.index, scratch), data.preprocessing, options.augmentation, pick.key,
-                out);
-    });
-  }
-
-  int64_t picks_per_sample() const { return mixing.any() ? 2 : 1; }
-
-  // Lets the kernel gather from the data set itself, if it can.
-  bool place_whole_set() {
-    const auto* packed = dynamic_cast<const PackedImages*>(data.images.get());
-    if (packed == nullptr || data.samples.empty() || !data.preprocessing.fits(packed->size)) return false;
-    const auto [first, last] = std::ranges::minmax(data.samples, {}, &Sample::image);
-    const size_t bytes = (last.image - first.image + 1) * packed->size.bytes();
-    if (backend().device() != Device::cpu && bytes > backend().available_bytes() / kDeviceShare) return false;
-    gather.pixels = device_pixels.of(packed->at(first.image), bytes);
-    for (Sample& sample : data.samples) sample.image -= first.image;
-    return true;
-  }
-
-  // Puts the next batch's samples into `host`.
-  bool draw() {
-    const std::optional<Sampler::Draw> drawn = sampler.next();
-    if (!drawn) return false;
-    host.place = drawn->place;
-    host.picks.clear();
-    for (const int32_t index : drawn->samples) pick(index);
-    if (mixing.any()) pick_partners(*drawn);
-    return true;
-  }
-
-  void pick(int32_t index) {
-    host.picks.push_back({data.samples[index].image, data.samples[index].label, sampler.key_of(index)});
-  }
-
-  // A sample's partner is the one before it in the whole step, whichever rank holds that.
-  void pick_partners(const Sampler::Draw& drawn) {
-    host.mix = draw_mix(mixing, data.preprocessing.size, sampler.key_of(drawn.step_samples.front()));
-    auto own = drawn.samples.begin();
-    int32_t before = drawn.step_samples.back();
-    for (const int32_t index : drawn.step_samples) {
-      if (own != drawn.samples.end() && index == *own) {
-        pick(before);
-        ++own;
-      }
-      before = index;
-    }
-  }
-
-  void paste_partners() {
-    const ImageSize& size = data.preprocessing.size;
-    const int64_t half = std::ssize(host.pixels) / 2;
-    for (int64_t start = 0; start < half; start += size.bytes()) {
-      paste_box(host.mix, {size, &host.pixels[half + start]}, &host.pixels[start]);
-    }
-  }
-
-  // The partners were gathered behind the batch's own rows.
-  void mix_batch() {
-    const int64_t rows = batch.targets.count(), count = batch.inputs.count();
-    const float weight = host.mix.partner_weight;
-    batch.partner_targets = targets.view(rows, {rows});
-    batch.partner_weight = partner_weight.view(0, {});
-    backend().fill(partner_weight.data(), 1, weight);
-    if (host.mix.cuts || count == 0) return;
-    float *own = inputs.data(), *partners = own + count;
-    backend().affine(own, 1 - weight, 0, own, count);
-    backend().affine(partners, weight, 0, partners, count);
-    backend().arithmetic(Arithmetic::add, own, partners, own, count);
-  }
-
-  bool take_prefetched() {
-    // The batch before this one lends its memory to the last in line.
-    while (prefetcher->size() < kBatchesAhead && draw()) prefetcher->push(std::exchange(host, {}));
-    if (prefetcher->size() == 0) return false;
-    host = prefetcher->pop();
-    if (host.mix.cuts) paste_partners();
-    for (size_t row = 0; row < host.picks.size(); ++row) host.picks[row].index = static_cast<int32_t>(row);
-    gather.pixels = device_pixels.of(host.pixels.data(), host.pixels.size());
-    return true;
-  }
-
-  Dataset data;
-  Sampler sampler;
-  Mixing mixing;
-  HostBatch host;
-  DeviceCopy device_pixels, device_picks;
-  Tensor inputs, targets, keys, partner_weight;
-  Storage::Bounds labels = {};
-  GatherBatch gather;
-  Batch batch;
-  std::optional<BatchScope> scope;
-  std::optional<Prefetcher> prefetcher;  // last, so that its threads end first
-};
-
 Loader::Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options)
-    : state_(std::make_unique<State>(std::move(data), group, options)) {}
+    : source_(picture_batches(std::move(data), group, options)) {}
+
+Loader::Loader(const std::vector<Tensor>& tensors, const ProcessGroup& group, const LoaderOptions& options)
+    : Loader(count_rows(tensors), pick_rows(tensors), group, options) {}
+
+Loader::Loader(int64_t samples, MakeBatch make, const ProcessGroup& group, const LoaderOptions& options)
+    : source_(own_batches(samples, std::move(make), group, options)) {}
 
 Loader::~Loader() = default;
 
-void Loader::seek(int64_t epoch, int64_t position) {
-  if (state_->prefetcher) state_->prefetcher->clear();
-  state_->sampler.seek(epoch, position);
-}
+void Loader::seek(int64_t epoch, int64_t position) { source_->seek(epoch, position); }
 
 const Batch* Loader::next() {
   const Span span("load_batch", Phase::data);
-  State& state = *state_;
-  state.scope.reset();
-  if (!(state.prefetcher ? state.take_prefetched() : state.draw())) return nullptr;
-  state.batch = {};
-  const BatchPlace& place = state.host.place;
-  for (Tensor* memory : {&state.inputs, &state.targets, &state.keys, &state.partner_weight})
-    take_back(*memory);
-
-  const int64_t picks = std::ssize(state.host.picks), rows = picks / state.picks_per_sample();
-  state.gather.rows = picks;
-  state.gather.picks = state.device_picks.of(state.host.picks.data(), picks);
-  state.gather.inputs = state.inputs.data();
-  state.gather.targets = state.targets.data<int32_t>();
-  state.gather.keys = static_cast<uint32_t*>(state.keys.raw_data());
-  backend().gather_batch(state.gather);
-  state.targets.state().storage->bounds = state.labels;
-
-  state.scope.emplace(place.share, first_rows(state.keys, rows, place.share));
-  state.batch = {place, first_rows(state.inputs, rows, place.share),
-                 first_rows(state.targets, rows, place.share)};
-  if (state.mixing.any()) state.mix_batch();
-  return &state.batch;
+  source_->scope.reset();
+  return source_->load() ? &source_->batch : nullptr;
 }
 
 Loader::Epoch Loader::epoch(int64_t number) {
@@ -229,6 +78,6 @@ Loader::Epoch Loader::epoch(int64_t number) {
   return Epoch(*this);
 }
 
-Loader::Epoch::~Epoch() { loader_.state_->scope.reset(); }
+Loader::Epoch::~Epoch() { loader_.source_->scope.reset(); }
 
 }  // namespace ringlet

@@ -2,8 +2,11 @@
 #pragma once
 
 #include <cstdint>
+#include <functional>
 #include <iterator>
 #include <memory>
+#include <span>
+#include <vector>
 
 #include <ringlet/core/tensor.hpp>
 #include <ringlet/data/dataset.hpp>
@@ -27,17 +30,29 @@ struct LoaderOptions {
 
 // Near the end of an epoch a rank's batch may have fewer rows, or none.
 struct Batch : BatchPlace {
-  Tensor inputs;   // [rows, channels, height, width]
-  Tensor targets;  // [rows] of i32
+  Tensor inputs;   // of pictures: [rows, channels, height, width]
+  Tensor targets;  // of pictures: [rows] of i32
   // With mixing: the labels of the samples that were mixed in, and their one weight.
   Tensor partner_targets, partner_weight;
+  // Of your own data: all its tensors, of which `inputs` and `targets` are the first two.
+  std::vector<Tensor> tensors;
 };
+
+// Makes the tensors of a batch, each with one row for each of `samples`. The list may be empty.
+using MakeBatch = std::function<std::vector<Tensor>(std::span<const int32_t> samples)>;
+
+class BatchSource;
 
 // Every batch lies in the same memory, so that a graph can replay a step. One that a tensor or a pending
 // backward pass still holds moves away first, and keeps its values.
 class Loader {
  public:
   Loader(Dataset data, const ProcessGroup& group, const LoaderOptions& options = {});
+  // Sample i is row i of each tensor. Every rank gives the same ones.
+  Loader(const std::vector<Tensor>& tensors, const ProcessGroup& group, const LoaderOptions& options = {});
+  Loader(std::initializer_list<Tensor> tensors, const ProcessGroup& group, const LoaderOptions& options = {})
+      : Loader(std::vector(tensors), group, options) {}
+  Loader(int64_t samples, MakeBatch make, const ProcessGroup& group, const LoaderOptions& options = {});
   ~Loader();
   Loader(const Loader&) = delete;
   Loader& operator=(const Loader&) = delete;
@@ -73,8 +88,7 @@ class Loader {
   Epoch epoch(int64_t number);
 
  private:
-  struct State;
-  std::unique_ptr<State> state_;
+  std::unique_ptr<BatchSource> source_;
 };
 
 }  // namespace ringlet

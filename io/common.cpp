@@ -2,7 +2,9 @@
 
 #include <algorithm>
 
+#include <ringlet/core/layout.hpp>
 #include <ringlet/core/memory_limit.hpp>
+#include <ringlet/core/ops.hpp>
 
 namespace ringlet {
 namespace {
@@ -11,13 +13,13 @@ using Consume = std::function<void(std::string_view)>;
 
 template <class T>
 void pieces_of(const Tensor& tensor, const Consume& consume) {
-  // Where the layout is permuted, a piece is made of whole slices of the first dimension.
+  // Where the layout is not the file's, a piece is made of whole slices of the first dimension.
   constexpr int64_t kPiece = 1 << 18;
-  const Shape slices = tensor.shape().is_permuted() ? tensor.shape() : Shape{tensor.count()};
-  const int64_t slice = slices.with(0, 1).count(), step = std::max<int64_t>(1, kPiece / slice);
-  for (int64_t first = 0; first < slices[0]; first += step) {
-    const Shape piece = slices.with(0, std::min(step, slices[0] - first));
-    const std::vector<T> values = tensor.detach().view(first * slice, piece).values<T>();
+  const Tensor whole =
+      lies_in(row_major(tensor.shape().rank()), tensor) ? reshape(tensor.detach(), -1) : tensor.detach();
+  const int64_t step = std::max<int64_t>(1, kPiece / whole.shape().with(0, 1).count());
+  for (int64_t first = 0; first < whole.size(0); first += step) {
+    const std::vector<T> values = slice(whole, 0, first, first + step).values<T>();
     consume({reinterpret_cast<const char*>(values.data()), values.size() * sizeof(T)});
   }
 }

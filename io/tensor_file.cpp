@@ -7,6 +7,7 @@
 
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/layout.hpp>
 #include <ringlet/core/memory_limit.hpp>
 #include <ringlet/io/safetensors.hpp>
 #include <ringlet/io/torch_file.hpp>
@@ -106,7 +107,7 @@ void StoredTensor::copy_to(const Tensor& tensor) const {
   switch (tensor.dtype()) {
     case DType::f32: {
       // The largest tensors need no conversion, and so no second copy.
-      if (type != StoredType::f32 || tensor.shape().is_permuted()) {
+      if (type != StoredType::f32 || !lies_in(row_major(tensor.shape().rank()), tensor)) {
         const std::vector<float> values = floats();
         require_finite(*this, std::as_bytes(std::span(values)), tensor);
         return tensor.assign(values);
@@ -114,7 +115,7 @@ void StoredTensor::copy_to(const Tensor& tensor) const {
       const std::vector<std::byte> bytes = read();
       require_finite(*this, bytes, tensor);
       tensor.note_write();
-      return backend().upload(tensor.data(), bytes.data(), bytes.size());
+      return backend().upload(address_of(tensor), bytes.data(), bytes.size());
     }
     case DType::i32:
       return tensor.assign(converted<int32_t>(*this));

@@ -1,1 +1,1 @@
-ringlet_library(layers SOURCES *.cpp models/*.cpp LINK ringlet_core)
+ringlet_library(layers SOURCES *.cpp */*.cpp LINK ringlet_core)

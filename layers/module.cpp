@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/core/recompute.hpp>
 #include <ringlet/core/tensor_state.hpp>
 
@@ -71,13 +72,14 @@ bool Module::uses_batch_statistics() const {
 Tensor Module::add_parameter(std::string name, const Tensor& tensor) {
   // As nn.Parameter does, this cuts what was computed from other parameters, such as a clone, from its graph.
   Tensor leaf = tensor.state().node != nullptr ? tensor.detach() : tensor;
+  if (!leaf.is_contiguous()) leaf = leaf.detach().clone();
   parameters_.push_back({std::move(name), leaf.set_requires_grad(true)});
   return leaf;
 }
 
 Tensor Module::add_buffer(std::string name, const Tensor& tensor) {
-  buffers_.push_back({std::move(name), tensor});
-  return tensor;
+  buffers_.push_back({std::move(name), contiguous(tensor)});
+  return buffers_.back().tensor;
 }
 
 void Module::collect(Registry Module::* registry, const std::string& prefix, Registry& found) const {

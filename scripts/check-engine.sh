@@ -6,7 +6,7 @@ cd "$(dirname "$0")/.."
 
 readonly limit=3500
 engine=(
-  core/{tensor,tensor_state,storage,shape,allocator,flat_buffers}.?pp
+  core/{tensor,tensor_state,storage,shape,layout,map,formulas,allocator,flat_buffers}.?pp
   core/{autograd,share,global_count,batch_scope}.?pp
   core/ops.hpp core/ops/*
   comm/shm/ring.?pp comm/reducer.?pp

@@ -4,6 +4,8 @@
 #include <utility>
 
 #include <ringlet/core/backend.hpp>
+#include <ringlet/core/map.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
 
 namespace ringlet {
@@ -35,11 +37,7 @@ void WeightAverage::update() {
   reset();
   if (!std::exchange(has_begun_, true)) return;
   for (const auto& [weight, average] : pairs_) {
-    const int64_t count = weight.count();
-    const Tensor change = Tensor::empty({count});
-    backend().arithmetic(Arithmetic::subtract, weight.data(), average.data(), change.data(), count);
-    backend().affine(change.data(), step_, 0, change.data(), count);
-    backend().arithmetic(Arithmetic::add, average.data(), change.data(), average.data(), count);
+    map_into(average, Formula::multiply_add, weight.detach() - average, step_, average);
   }
 }
 

@@ -148,7 +148,8 @@ void Optimizer::count_step() {
   if (!rule_.counts_steps) return;
   for (const auto& [first, last, count] : runs_) {
     float* steps = device_steps_.data() + first;
-    backend().affine(steps, 1, 1, steps, static_cast<int64_t>(last - first + 1));
+    backend().map(Map::over_row(static_cast<int64_t>(last - first + 1), steps, Formula::add,
+                                Strided::row(steps), Strided::constant(1)));
     for (size_t index = first; index <= last; ++index) ++members_[index].steps;
   }
 }
@@ -157,7 +158,8 @@ Tensor Optimizer::squared_norm() const {
   Tensor parts = Tensor::empty({std::ssize(runs_)});
   float* part = parts.data();
   for (const Run& run : runs_) {
-    backend().sum_of_squares(members_[run.first].parameter.grad().data(), run.count, 1, part++);
+    backend().reduce(
+        {Reduce::Kind::sum_of_squares, members_[run.first].parameter.grad().data(), part++, run.count});
   }
   return runs_.size() == 1 ? parts : sum(parts);
 }

@@ -184,6 +184,17 @@ SamplerOptions TrainSettings::sampling() const {
           .shards = shards};
 }
 
+LoaderOptions TrainSettings::loading() const {
+  const SamplerOptions steps = sampling();
+  return {.batch_size = steps.batch_size,
+          .grad_accum = steps.grad_accum,
+          .shuffle = steps.shuffle,
+          .seed = steps.seed,
+          .last_step = steps.last_step,
+          .global_batch = steps.global_batch,
+          .shards = steps.shards};
+}
+
 SamplerOptions TrainSettings::sampling(const Module& model) const {
   SamplerOptions options = sampling();
   const bool keeps_old_steps = earlier && earlier->first_format == 1;

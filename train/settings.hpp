@@ -6,7 +6,7 @@
 #include <string>
 #include <vector>
 
-#include <ringlet/data/sampler.hpp>
+#include <ringlet/data/loader.hpp>
 #include <ringlet/io/tensor_file.hpp>
 #include <ringlet/train/flags.hpp>
 #include <ringlet/train/optimizers.hpp>
@@ -79,6 +79,8 @@ struct TrainSettings {
   // What a default that follows the number of ranks should follow.
   int shards_or(int ranks) const { return shards > 0 ? shards : ranks; }
   SamplerOptions sampling() const;
+  // The same, for a Loader.
+  LoaderOptions loading() const;
   // The same, but if `model` has BatchNorm, an epoch's last step is never under half full.
   SamplerOptions sampling(const Module& model) const;
 

@@ -18,11 +18,10 @@ namespace {
 constexpr size_t kGpuLag = 2;
 
 void accumulate(const Tensor& total, const Tensor& part, bool first) {
-  if (first) {
-    backend().copy(total.data(), part.data(), total.bytes());
-  } else {
-    backend().arithmetic(Arithmetic::add, total.data(), part.data(), total.data(), total.count());
-  }
+  const Tensor dense = contiguous(part);
+  if (first) return backend().copy(total.data(), dense.data(), total.bytes());
+  backend().map(Map::over_row(total.count(), total.data(), Formula::add, Strided::row(total.data()),
+                              Strided::row(dense.data())));
 }
 
 int64_t count_metrics(const Task& task) {

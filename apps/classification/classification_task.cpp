@@ -3,7 +3,7 @@
 #include <apps/classification/network.hpp>
 #include <apps/classification/pipeline.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/ops.hpp>
+#include <ringlet/layers/functional.hpp>
 
 namespace ringlet {
 namespace {

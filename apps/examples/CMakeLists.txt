@@ -2,8 +2,10 @@ if(NOT PROJECT_IS_TOP_LEVEL)
   return()
 endif()
 
-# own_model/CMakeLists.txt builds the same file as a project of its own.
+# The CMakeLists.txt of own_model/ and of vision/ build the same files as projects of their own.
 ringlet_program(own_model SOURCES own_model/main.cpp LINK ringlet_train)
+ringlet_program(vit SOURCES vision/vit.cpp LINK ringlet_train)
+ringlet_program(unet SOURCES vision/unet.cpp LINK ringlet_train)
 ringlet_program(tour SOURCES tour/main.cpp LINK ringlet_train)
 
 # exercise_NAME checks the student's file, and solution_NAME ours.

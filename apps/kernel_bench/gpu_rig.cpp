@@ -121,7 +121,7 @@ class GpuRig final : public bench::Rig {
 
   std::vector<std::function<void()>> ways_to_read(const float* data, int64_t count) override {
     const auto total = std::make_shared<Scratch<>>(*backend_, 1);
-    return {[=, this] { backend_->sum(data, count, 1, total->data()); }};
+    return {[=, this] { backend_->reduce({.x = data, .out = total->data(), .length = count}); }};
   }
 
 #ifdef RINGLET_SIMULATED

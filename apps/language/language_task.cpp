@@ -4,8 +4,8 @@
 
 #include <ringlet/core/batch_scope.hpp>
 #include <ringlet/core/error.hpp>
-#include <ringlet/core/ops.hpp>
 #include <ringlet/io/json_text.hpp>
+#include <ringlet/layers/functional.hpp>
 
 namespace ringlet {
 namespace {

@@ -15,6 +15,17 @@ void check_fits(const char* op, const char* name, const Tensor& part, const Shap
   }
 }
 
+Dims places_of(const char* op, const Tensor& x, const Dims& dims) {
+  Dims places;
+  for (const int64_t dim : dims) {
+    const int place = x.shape().place_of(dim, op);
+    if (std::ranges::count(places, place) > 0)
+      fail("{}: {} names a dimension of {} twice", op, dims.str(), x.shape().str());
+    places.push_back(place);
+  }
+  return places;
+}
+
 void check_indices(const char* op, const char* noun, const Tensor& indices, int64_t limit) {
   const auto is_stray = [&](int32_t index) { return index < 0 || index >= limit; };
   std::vector<int32_t> suspects;
@@ -26,7 +37,8 @@ void check_indices(const char* op, const char* noun, const Tensor& indices, int6
     suspects = indices.values<int32_t>();
   }
   if (const auto stray = std::ranges::find_if(suspects, is_stray); stray != suspects.end()) {
-    fail("{}: {} {} is out of range; they go from 0 to {}", op, noun, *stray, limit - 1);
+    fail("{}: {} {} is out of range; they go from 0 to {}{}", op, noun, *stray, limit - 1,
+         *stray == -100 ? ". To leave it out, give cross_entropy {.ignore_index = -100}" : "");
   }
 }
 
@@ -64,7 +76,8 @@ Window window_over(const char* op, const Shape& x, Pair kernel, Pair stride, Pai
 }
 
 Tensor reuse_or_allocate(const Tensor& gradient) {
-  return gradient.state().storage.use_count() == 1 ? gradient.detach() : Tensor::empty(gradient.shape());
+  if (!gradient.is_contiguous()) separate(gradient);
+  return is_reusable(gradient) ? gradient.detach() : Tensor::empty(gradient.shape());
 }
 
 Tensor through_bias_and_relu(const Tensor& dy, const Tensor& bias, const Tensor& relu_output,

@@ -4,6 +4,8 @@
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/layout.hpp>
+#include <ringlet/core/map.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
 #include <ringlet/core/share.hpp>
@@ -18,6 +20,23 @@ inline int64_t row_size(const Tensor& x) { return x.shape().rank() == 0 ? 1 : x.
 // Throws unless `part` is undefined or has the shape `expected`, which `whole` calls for.
 void check_fits(const char* op, const char* name, const Tensor& part, const Shape& expected,
                 const Tensor& whole);
+
+// `dims` counted from the front. It throws if one is missing from `x`, or comes twice.
+Dims places_of(const char* op, const Tensor& x, const Dims& dims);
+
+// Undoes a broadcast from `shape`, by adding up the copies. It records nothing.
+Tensor sum_to(const Tensor& x, const Shape& shape);
+
+// For a kernel that overwrites the gradient of `x`, dense in `order`.
+template <class Write>
+void write_gradient(const Tensor& x, const Dims& order, const Write& write) {
+  if (!wants_gradient(x)) return;
+  if (order == default_order(order.size()))
+    return add_gradient(x, [&](const Tensor& dx) { write(dx.data()); });
+  const Tensor dx = empty_in(order, x.shape());
+  write(floats_of(dx));
+  add_gradient(x, dx);
+}
 
 // Throws unless every one of the i32 `indices` is at least 0 and below `limit`. It waits for no GPU, so there
 // it passes over indices that a kernel computed; the kernels answer a stray one with NaN.

@@ -3,8 +3,9 @@
 
 namespace ringlet {
 
-Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const ConvOptions& options,
+Tensor conv2d(const Tensor& input, const Tensor& filters, const Tensor& shift, const ConvOptions& options,
               Activation activation) {
+  const Tensor x = contiguous(input), weight = contiguous(filters), bias = contiguous(shift);
   const bool relu = activation == Activation::relu;
   if (!relu && activation != Activation::none) return activate(conv2d(x, weight, bias, options), activation);
 
@@ -37,9 +38,10 @@ Tensor conv2d(const Tensor& x, const Tensor& weight, const Tensor& bias, const C
 }
 
 // The convolution that leads from y to x, with its forward pass and its data gradient exchanged.
-Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvOptions& options,
-                        Pair output_padding) {
+Tensor conv_transpose2d(const Tensor& input, const Tensor& filters, const Tensor& bias,
+                        const ConvOptions& options, Pair output_padding) {
   const char* op = "conv_transpose2d";
+  const Tensor x = contiguous(input), weight = contiguous(filters);
   const auto [stride, padding, groups, dilation] = options;
   if (x.shape().rank() != 4 || weight.shape().rank() != 4 || weight.count() == 0 || row_size(x) == 0 ||
       groups < 1 || x.size(1) != weight.size(0) || x.size(1) % groups != 0) {
@@ -59,6 +61,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvOptions
     return size;
   };
   const Shape sizes{x.size(0), weight.size(1) * groups, side(2, &Pair::height), side(3, &Pair::width)};
+  check_fits(op, "bias", bias, {sizes[1]}, weight);
   ConvShape shape{window_over(op, sizes, last_two(weight), stride, padding, dilation),
                   static_cast<int>(sizes[1]), static_cast<int>(x.size(1)), groups};
   // Output padding of a stride or more makes room for windows that x does not have.
@@ -77,7 +80,7 @@ Tensor conv_transpose2d(const Tensor& x, const Tensor& weight, const ConvOptions
       backend().conv(shape, dy.data(), weight.data(), nullptr, Activation::none, dx.data());
     });
   });
-  return y;
+  return bias.defined() ? y + reshape(bias, {-1, 1, 1}) : y;
 }
 
 }  // namespace ringlet

@@ -56,11 +56,12 @@ Tensor dropout(const Tensor& x, float probability, const Tensor& residual) {
   if (probability == 0) return residual.defined() ? x + residual : x;
   const DrawnMask drawn = draw_mask("dropout", x.count(), row_count(x), probability);
   const int64_t samples = drawn.keys.count();
-  if (samples == row_count(x)) return drop_by_row(x, residual, drawn);
+  if (samples == row_count(x) && x.is_contiguous()) return drop_by_row(x, contiguous(residual), drawn);
   // However its rows were reshaped, an element keeps its place within its sample.
-  const Shape by_sample = {samples, x.count() / samples};
-  const Tensor flat_residual = residual.defined() ? reshape(residual, by_sample) : Tensor();
-  return reshape(drop_by_row(reshape(x, by_sample), flat_residual, drawn), x.shape());
+  const auto by_sample = [&](const Tensor& each) {
+    return each.defined() ? contiguous(reshape(each, {samples, -1})) : each;
+  };
+  return reshape(drop_by_row(by_sample(x), by_sample(residual), drawn), x.shape());
 }
 
 }  // namespace ringlet

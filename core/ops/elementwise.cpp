@@ -1,100 +1,163 @@
-// Arithmetic, activations, and sums over all elements.
+// Arithmetic, comparisons and functions. formulas.hpp has what each does to an element.
 #include <ringlet/core/ops/common.hpp>
+
+#include <ringlet/core/tensor_state.hpp>
 
 namespace ringlet {
 namespace {
 
-Tensor combine(const char* op, Arithmetic arithmetic, const Tensor& a, const Tensor& b) {
-  if (a.shape() != b.shape()) fail("{}: shapes {} and {} differ", op, a.shape().str(), b.shape().str());
+// As in PyTorch, integers stay integers unless a float takes part. Bytes widen, so that 1 - mask cannot wrap.
+DType type_of(const Operand& a, const Operand& b, const Operand& c = 0) {
+  if (!a.is_integer || !b.is_integer || !c.is_integer) return DType::f32;
+  const auto is_long = [](const Operand& x) { return x.tensor.defined() && x.tensor.dtype() == DType::i64; };
+  return is_long(a) || is_long(b) || is_long(c) ? DType::i64 : DType::i32;
+}
+
+Tensor compute(const char* op, DType dtype, Formula formula, const Operand& a, const Operand& b,
+               const Operand& c = 0) {
   const Span span(op);
-  Tensor y = Tensor::empty(a.shape());
-  backend().arithmetic(arithmetic, a.data(), b.data(), y.data(), y.count());
+  return mapped(op, dtype, formula, a, b, c);
+}
+
+Tensor compare(const char* op, Formula formula, const Operand& a, const Operand& b) {
+  return compute(op, DType::u8, formula, a, b);
+}
+
+// An operand that was stretched gets the sum over its copies.
+template <class Gradient>
+void pass_on(const Operand& x, const Gradient& gradient) {
+  if (wants_gradient(x.tensor)) add_gradient(x.tensor, sum_to(gradient(), x.tensor.shape()));
+}
+
+Tensor add_or_subtract(const char* op, Formula formula, Operand a, Operand b) {
+  std::tie(a.tensor, b.tensor) = on_one_weight(a.tensor, b.tensor);
+  Tensor y = compute(op, type_of(a, b), formula, a, b);
+  record(op, y, {a.tensor, b.tensor}, [=](const Tensor& dy) {
+    pass_on(a, [&] { return dy; });
+    pass_on(b, [&] { return formula == Formula::add ? dy : -dy; });
+  });
   return y;
 }
 
-Tensor scaled_sum(const char* op, const Tensor& x, float scale) {
-  const Span span(op);
-  Tensor y = Tensor::empty({});
-  backend().sum(x.data(), x.count(), scale, y.data());
-  record(op, y, {x}, [x, scale](const Tensor& dy) {
-    add_gradient(
-        x, [&](const Tensor& dx) { backend().scale_by(nullptr, dy.data(), scale, dx.data(), dx.count()); });
+// A tie gives half to each.
+Tensor extreme(const char* op, Formula formula, const Operand& a, const Operand& b) {
+  Tensor y = compute(op, type_of(a, b), formula, a, b);
+  record(op, y, {a.tensor, b.tensor}, [=, winner = y.detach()](const Tensor& dy) {
+    const Tensor shared = where(a == b, dy * 0.5F, dy);
+    pass_on(a, [&] { return where(a == winner, shared, 0.0F); });
+    pass_on(b, [&] { return where(b == winner, shared, 0.0F); });
   });
   return y;
+}
+
+struct Function {
+  const char* name;
+  bool keeps_result;
+};
+
+Function function_of(Formula formula) {
+  constexpr bool x = false, y = true;
+  switch (formula) {
+#define RINGLET_CASE(name, value, kept, gradient) \
+  case Formula::name:                             \
+    return {#name, kept};
+    RINGLET_FUNCTIONS(RINGLET_CASE)
+#undef RINGLET_CASE
+    default:
+      fail("apply: formula {} is no function of one tensor", static_cast<int>(formula));
+  }
 }
 
 }  // namespace
 
-Tensor operator+(const Tensor& left, const Tensor& right) {
-  const auto [a, b] = on_one_weight(left, right);
-  Tensor y = combine("add", Arithmetic::add, a, b);
-  record("add", y, {a, b}, [a = a, b = b](const Tensor& dy) {
-    add_gradient(a, dy);
-    add_gradient(b, dy);
+Tensor operator+(const Operand& a, const Operand& b) { return add_or_subtract("add", Formula::add, a, b); }
+Tensor operator-(const Operand& a, const Operand& b) {
+  return add_or_subtract("subtract", Formula::subtract, a, b);
+}
+
+Tensor operator*(const Operand& a, const Operand& b) {
+  Tensor y = compute("multiply", type_of(a, b), Formula::multiply, a, b);
+  record("multiply", y, {a.tensor, b.tensor}, [=](const Tensor& dy) {
+    pass_on(a, [&] { return b * dy; });
+    pass_on(b, [&] { return a * dy; });
   });
   return y;
 }
 
-Tensor operator-(const Tensor& left, const Tensor& right) {
-  const auto [a, b] = on_one_weight(left, right);
-  Tensor y = combine("subtract", Arithmetic::subtract, a, b);
-  record("subtract", y, {a, b}, [a = a, b = b](const Tensor& dy) {
-    add_gradient(a, dy);
-    if (wants_gradient(b)) add_gradient(b, -dy);
-  });
-  return y;
-}
-
-Tensor operator*(const Tensor& a, const Tensor& b) {
-  Tensor y = combine("multiply", Arithmetic::multiply, a, b);
-  record("multiply", y, {a, b}, [a, b](const Tensor& dy) {
-    if (wants_gradient(a)) add_gradient(a, dy * b);
-    if (wants_gradient(b)) add_gradient(b, dy * a);
-  });
-  return y;
-}
-
-Tensor operator/(const Tensor& a, const Tensor& b) {
-  Tensor y = combine("divide", Arithmetic::divide, a, b);
-  record("divide", y, {a, b}, [a, b, quotient = y.detach()](const Tensor& dy) {
+Tensor operator/(const Operand& a, const Operand& b) {
+  Tensor y = compute("divide", DType::f32, Formula::divide, a, b);
+  record("divide", y, {a.tensor, b.tensor}, [=, quotient = y.detach()](const Tensor& dy) {
     const Tensor da = dy / b;
-    add_gradient(a, da);
-    if (wants_gradient(b)) add_gradient(b, -(da * quotient));
+    pass_on(a, [&] { return da; });
+    pass_on(b, [&] { return -(da * quotient); });
   });
   return y;
 }
 
-Tensor affine(const Tensor& x, float scale, float shift) {
-  const Span span("affine");
-  Tensor y = Tensor::empty(x.shape());
-  backend().affine(x.data(), scale, shift, y.data(), y.count());
-  record("affine", y, {x}, [x, scale](const Tensor& dy) { add_gradient(x, scale == 1 ? dy : dy * scale); });
+Tensor operator/(const Tensor& x, GlobalCount count) {
+  if (count.value() < 0) fail("divide: a global count cannot be {}", count.value());
+  Tensor part = x * (count.value() > 0 ? 1 / static_cast<float>(count.value()) : 0);
+  mark_as_part(part);
+  return part;
+}
+
+Tensor multiply_add(const Operand& a, const Operand& b, const Operand& c) {
+  Tensor y = compute("multiply_add", type_of(a, b, c), Formula::multiply_add, a, b, c);
+  record("multiply_add", y, {a.tensor, b.tensor, c.tensor}, [=](const Tensor& dy) {
+    pass_on(a, [&] { return b * dy; });
+    pass_on(b, [&] { return a * dy; });
+    pass_on(c, [&] { return dy; });
+  });
   return y;
 }
 
-Tensor activate(const Tensor& x, Activation activation) {
-  if (activation == Activation::none) return x;
-  constexpr const char* kNames[] = {"", "relu", "gelu", "gelu_tanh", "sigmoid"};
-  const char* op = kNames[static_cast<int>(activation)];
-  const Span span(op);
-  if (activation == Activation::relu) span.count(row_size(x));
-  Tensor y = Tensor::empty(x.shape());
-  backend().activate(activation, x.data(), y.data(), y.count());
+Tensor maximum(const Operand& a, const Operand& b) { return extreme("maximum", Formula::maximum, a, b); }
+Tensor minimum(const Operand& a, const Operand& b) { return extreme("minimum", Formula::minimum, a, b); }
 
-  const Tensor saved = activation == Activation::relu || activation == Activation::sigmoid ? y.detach() : x;
-  record(op, y, {x}, [x, saved, activation](const Tensor& dy) {
-    const Tensor dx = reuse_or_allocate(dy);
-    backend().activate_backward(activation, saved.data(), dy.data(), dx.data(), dx.count());
+Tensor operator<(const Operand& a, const Operand& b) { return compare("less", Formula::less, a, b); }
+Tensor operator<=(const Operand& a, const Operand& b) {
+  return compare("less_equal", Formula::less_equal, a, b);
+}
+Tensor operator==(const Operand& a, const Operand& b) { return compare("equal", Formula::equal, a, b); }
+Tensor operator!=(const Operand& a, const Operand& b) {
+  return compare("not_equal", Formula::not_equal, a, b);
+}
+
+Tensor where(const Tensor& condition, const Operand& yes, const Operand& no) {
+  const Tensor mask = condition.dtype() == DType::f32 ? condition != 0 : condition;
+  Tensor y = compute("where", type_of(yes, no), Formula::where, mask, yes, no);
+  record("where", y, {mask, yes.tensor, no.tensor}, [=](const Tensor& dy) {
+    pass_on(yes, [&] { return where(mask, dy, 0.0F); });
+    pass_on(no, [&] { return where(mask, 0.0F, dy); });
+  });
+  return y;
+}
+
+Tensor apply(Formula formula, const Tensor& x, float parameter) {
+  const auto [op, keeps_result] = function_of(formula);
+  const Span span(op);
+  if (formula == Formula::relu) span.count(row_size(x));
+  Tensor y = mapped(op, DType::f32, formula, x, parameter);
+  record(op, y, {x}, [=, kept = keeps_result ? y.detach() : x](const Tensor& dy) {
+    const auto gradient = static_cast<Formula>(static_cast<int>(formula) + 1);
+    const Tensor dx = is_reusable(dy) ? dy.detach() : empty_in(order_of(kept), kept.shape());
+    map_into(dx, gradient, kept, parameter, dy);
     add_gradient(x, dx);
   });
   return y;
 }
 
-Tensor sum(const Tensor& x) { return scaled_sum("sum", x, 1); }
+Tensor activate(const Tensor& x, Activation activation) {
+  constexpr Formula kFormulas[] = {Formula::copy, Formula::relu, Formula::gelu, Formula::gelu_tanh,
+                                   Formula::sigmoid};
+  return activation == Activation::none ? x : apply(kFormulas[static_cast<int>(activation)], x);
+}
 
-// The mean of nothing is 0 here, so that an empty rank's loss stays finite.
-Tensor mean(const Tensor& x) {
-  return scaled_sum("mean", x, x.count() > 0 ? 1 / static_cast<float>(x.count()) : 0);
+Tensor to(const Tensor& x, DType dtype) {
+  if (x.dtype() == dtype) return x;
+  Tensor y = compute("to", dtype, Formula::copy, x, 0);
+  y.state().share = x.state().share;
+  return y;
 }
 
 }  // namespace ringlet

@@ -6,14 +6,23 @@ namespace {
 
 enum class WeightOrder { out_by_in, in_by_out };
 
-Tensor product(const char* op, const Tensor& x, const Tensor& weight, WeightOrder order, const Tensor& bias,
-               Activation activation) {
+Tensor product(const char* op, const Tensor& input, const Tensor& matrix, WeightOrder order,
+               const Tensor& shift, Activation activation) {
   const bool out_by_in = order == WeightOrder::out_by_in;
-  const int rank = x.shape().rank();
-  if (rank < 1 || rank > 3 || weight.shape().rank() != 2 || weight.count() == 0 ||
-      x.size(-1) != weight.size(out_by_in ? 1 : 0)) {
-    fail("{}: input {} does not fit weight {}", op, x.shape().str(), weight.shape().str());
+  const int rank = input.shape().rank();
+  if (rank < 1 || matrix.shape().rank() != 2 || matrix.count() == 0 ||
+      input.size(-1) != matrix.size(out_by_in ? 1 : 0)) {
+    fail("{}: input {} does not fit weight {}", op, input.shape().str(), matrix.shape().str());
   }
+  if (rank == 4) {  // whose default layout would tear the rows apart
+    const Tensor y = product(op, reshape(input, {-1, input.size(-1)}), matrix, order, shift, activation);
+    return reshape(y, input.shape().with(-1, y.size(1)));
+  }
+  if (!matrix.is_contiguous() && lies_in({1, 0}, matrix)) {
+    const WeightOrder other = out_by_in ? WeightOrder::in_by_out : WeightOrder::out_by_in;
+    return product(op, input, permute(matrix, {1, 0}), other, shift, activation);
+  }
+  const Tensor x = contiguous(input), weight = contiguous(matrix), bias = contiguous(shift);
   const int64_t in = x.size(-1);
   const int64_t out = weight.size(out_by_in ? 0 : 1);
   const int64_t rows = x.count() / in;

@@ -15,19 +15,10 @@ PoolShape pool_shape(const char* op, const Tensor& x, const PoolOptions& options
 
 Shape output_of(const PoolShape& shape) { return {shape.batch, shape.channels, shape.out_h, shape.out_w}; }
 
-Tensor average(const char* op, const Tensor& x, const PoolShape& shape) {
-  const Span span(op);
-  Tensor y = Tensor::empty(output_of(shape));
-  backend().average_pool(shape, x.data(), y.data());
-  record(op, y, {x}, [x, shape](const Tensor& dy) {
-    add_gradient(x, [&](const Tensor& dx) { backend().average_pool_backward(shape, dy.data(), dx.data()); });
-  });
-  return y;
-}
-
 }  // namespace
 
-Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
+Tensor max_pool2d(const Tensor& input, const PoolOptions& options) {
+  const Tensor x = contiguous(input);
   constexpr int kMostCells = 256;  // a winner's place in its window is kept in a byte
   if (int64_t{options.kernel.height} * options.kernel.width > kMostCells) {
     fail("max_pool2d: the window has at most {} cells, not {}", kMostCells, str(options.kernel));
@@ -46,15 +37,16 @@ Tensor max_pool2d(const Tensor& x, const PoolOptions& options) {
   return y;
 }
 
-Tensor average_pool2d(const Tensor& x, const PoolOptions& options) {
-  return average("average_pool2d", x, pool_shape("average_pool2d", x, options));
-}
-
-Tensor global_average_pool(const Tensor& x) {
-  const char* op = "global_average_pool";
-  const Window whole = window_over(op, x.shape(), last_two(x), 1, 0);
-  if (whole.in_h == 1 && whole.in_w == 1) return flatten(x);
-  return flatten(average(op, x, {whole, static_cast<int>(x.size(1))}));
+Tensor average_pool2d(const Tensor& input, const PoolOptions& options) {
+  const Tensor x = contiguous(input);
+  const PoolShape shape = pool_shape("average_pool2d", x, options);
+  const Span span("average_pool2d");
+  Tensor y = Tensor::empty(output_of(shape));
+  backend().average_pool(shape, x.data(), y.data());
+  record("average_pool2d", y, {x}, [x, shape](const Tensor& dy) {
+    add_gradient(x, [&](const Tensor& dx) { backend().average_pool_backward(shape, dy.data(), dx.data()); });
+  });
+  return y;
 }
 
 }  // namespace ringlet

@@ -31,23 +31,19 @@ using Kernel = const Dispatcher<decltype(method)>;
 
 // elementwise.cpp
 extern Kernel<&Backend::fill> fill;
-extern Kernel<&Backend::arithmetic> arithmetic;
-extern Kernel<&Backend::affine> affine;
-extern Kernel<&Backend::scale_by> scale_by;
-extern Kernel<&Backend::activate> activate;
-extern Kernel<&Backend::activate_backward> activate_backward;
 extern Kernel<&Backend::dropout> dropout;
 
+// map.cpp
+extern Kernel<&Backend::map> map;
+
 // reductions.cpp
-extern Kernel<&Backend::sum> sum;
-extern Kernel<&Backend::sum_of_squares> sum_of_squares;
+extern Kernel<&Backend::reduce> reduce;
 extern Kernel<&Backend::bias_backward> bias_backward;
 
 // movement.cpp
-extern Kernel<&Backend::transpose> transpose;
 extern Kernel<&Backend::gather_batch> gather_batch;
-extern Kernel<&Backend::embedding> embedding;
-extern Kernel<&Backend::embedding_backward> embedding_backward;
+extern Kernel<&Backend::gather> gather;
+extern Kernel<&Backend::scatter_add> scatter_add;
 
 // pooling.cpp
 extern Kernel<&Backend::max_pool> max_pool;

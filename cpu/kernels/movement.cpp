@@ -1,8 +1,8 @@
-// Kernels that move data: transposition, gathering a batch, and embeddings.
+// Kernels that move data: gathering a batch from bytes, and picking by index.
 #define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/movement.cpp"
 #include <hwy/foreach_target.h>
 
-#include <limits>
+#include <cstring>
 
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/kernels/lanes-inl.hpp>
@@ -10,22 +10,6 @@
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
-
-void transpose(const Context& context, const float* x, float* y, int64_t batch, int64_t rows,
-               int64_t columns) {
-  constexpr int64_t kSide = 64;  // a block and its transpose fit in the L1 cache together
-  const int64_t bands = divide_up(rows, kSide);
-  parallel_for(context, batch * bands, 4 * std::min(rows, kSide) * columns, [=](int64_t begin, int64_t end) {
-    for (int64_t band = begin; band < end; ++band) {
-      const int64_t matrix = band / bands * rows * columns;
-      const int64_t row = band % bands * kSide;
-      for (int64_t column = 0; column < columns; column += kSide) {
-        transpose_in_squares(x + matrix + row * columns + column, columns, std::min(kSide, rows - row),
-                             std::min(kSide, columns - column), y + matrix + column * rows + row, rows);
-      }
-    }
-  });
-}
 
 // Shuffled samples lie far apart, so the processor cannot guess the next one. Asking for one line of a later
 // sample with each line of this one keeps few requests open at once, and none of them stalls.
@@ -79,32 +63,62 @@ void gather_batch(const Context& context, const GatherBatch& shared_args) {
   });
 }
 
-void embedding(const Context& context, const float* table, int64_t entries, int64_t width, const int32_t* ids,
-               int64_t rows, float* y) {
-  parallel_for(context, rows, 2 * width, [=](int64_t begin, int64_t end) {
-    for (int64_t row = begin; row < end; ++row) {
-      if (ids[row] >= 0 && ids[row] < entries) {
-        std::copy_n(table + ids[row] * width, width, y + row * width);
-      } else {
-        std::fill_n(y + row * width, width, std::numeric_limits<float>::quiet_NaN());
+template <class T>
+void gather_as(const Context& context, const Indexing& args, const T* table, T* picked) {
+  constexpr T kAllBits = static_cast<T>(-1);
+  parallel_for(context, args.outer * args.picks, 2 * args.inner + 2, [=](int64_t begin, int64_t end) {
+    for (int64_t line = begin; line < end; ++line) {
+      const T* entries = table + line / args.picks * args.entries * args.inner;
+      const int64_t run = args.per_element ? 1 : args.inner;
+      for (int64_t i = 0; i < args.inner; i += run) {
+        const int64_t id = args.ids[args.per_element ? line * args.inner + i : line % args.picks];
+        T* to = picked + line * args.inner + i;
+        if (id < 0 || id >= args.entries) {
+          std::fill_n(to, run, kAllBits);
+        } else if (run == 1) {
+          std::memcpy(to, entries + id * args.inner + i, sizeof(T));
+        } else {
+          std::memcpy(to, entries + id * args.inner, run * sizeof(T));
+        }
       }
     }
   });
 }
 
-// Each thread owns a run of the table's entries and looks through all the ids, so no two add to one place.
-void embedding_backward(const Context& context, float* dtable, int64_t entries, int64_t width,
-                        const int32_t* ids, int64_t rows, const float* dy) {
-  if (entries == 0) return;
-  parallel_for(context, entries, width * (1 + 2 * rows / entries), [=](int64_t begin, int64_t end) {
-    std::fill(dtable + begin * width, dtable + end * width, 0.0F);
-    for (int64_t row = 0; row < rows; ++row) {
-      if (ids[row] < begin || ids[row] >= end) continue;
-      float* entry = dtable + ids[row] * width;
-      const float* gradient = dy + row * width;
-      for_each_vector(0, width, [=](int64_t i, auto lanes) {
-        lanes.store(lanes.load(entry + i) + lanes.load(gradient + i), entry + i);
-      });
+void gather(const Context& context, const Indexing& args, size_t element_bytes, const void* table,
+            void* picked) {
+  const auto as = [&]<class T>(T /*element*/) {
+    gather_as(context, args, static_cast<const T*>(table), static_cast<T*>(picked));
+  };
+  if (element_bytes == 1) return as(uint8_t{});
+  return element_bytes == 4 ? as(uint32_t{}) : as(uint64_t{});
+}
+
+// Each thread owns a run of the tables' entries and looks through all their ids, so no two add to one place.
+void scatter_add(const Context& context, const Indexing& args, const float* picked, float* table) {
+  if (args.entries == 0) return;
+  const int64_t inner = args.inner, work = inner * (1 + 2 * args.picks / args.entries);
+  parallel_for(context, args.outer * args.entries, work, [=](int64_t begin, int64_t end) {
+    std::fill(table + begin * inner, table + end * inner, 0.0F);
+    for (int64_t outer = begin / args.entries; outer * args.entries < end; ++outer) {
+      const int64_t first = outer * args.entries;
+      const auto owns = [&](int64_t id) {
+        return id >= std::max<int64_t>(begin - first, 0) && id < std::min(end - first, args.entries);
+      };
+      for (int64_t pick = 0; pick < args.picks; ++pick) {
+        const int64_t start = (outer * args.picks + pick) * inner;
+        if (args.per_element || inner == 1) {
+          for (int64_t i = 0; i < inner; ++i) {
+            const int64_t id = args.ids[args.per_element ? start + i : pick];
+            if (owns(id)) table[(first + id) * inner + i] += picked[start + i];
+          }
+        } else if (owns(args.ids[pick])) {
+          float* entry = table + (first + args.ids[pick]) * inner;
+          for_each_vector(0, inner, [=](int64_t i, auto lanes) {
+            lanes.store(lanes.load(entry + i) + lanes.load(picked + start + i), entry + i);
+          });
+        }
+      }
     }
   });
 }
@@ -115,9 +129,8 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ringlet::cpu::kernels {
-RINGLET_EXPORT_KERNEL(transpose);
 RINGLET_EXPORT_KERNEL(gather_batch);
-RINGLET_EXPORT_KERNEL(embedding);
-RINGLET_EXPORT_KERNEL(embedding_backward);
+RINGLET_EXPORT_KERNEL(gather);
+RINGLET_EXPORT_KERNEL(scatter_add);
 }  // namespace ringlet::cpu::kernels
 #endif

@@ -1,9 +1,11 @@
-// Sums of a whole buffer, and the column sums that give a bias its gradient.
+// Sums and maxima along one axis, and the column sums that give a bias its gradient.
+//
+// A long axis is cut into pieces of a fixed length, whose totals are reduced in turn. So no chain of
+// additions is long enough to lose digits, and the threads have no say in the result.
 #define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/reductions.cpp"
 #include <hwy/foreach_target.h>
 
-#include <numeric>
-#include <vector>
+#include <limits>
 
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/kernels/loops-inl.hpp>
@@ -12,37 +14,99 @@ HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
 
-// The threads' sums are added in a fixed order, so the result repeats.
-template <class Term>
-double parallel_sum(const Context& context, int64_t count, const Term& term) {
-  const int parts = threads_for(context, count, 1);
-  double alone = 0;
-  std::vector<double> several(parts > 1 ? parts : 0);
-  parallel_parts(parts, [&](int part) {
-    const Range mine = share(count, part, parts);
-    (parts > 1 ? several[part] : alone) = sum_vectors(mine.begin, mine.end, term);
-  });
-  return std::accumulate(several.begin(), several.end(), alone);
-}
+using Kind = Reduce::Kind;
 
-void sum(const Context& context, const float* x, int64_t count, float scale, float* out) {
-  const double total = parallel_sum(context, count, [=](int64_t i, auto lanes) { return lanes.load(x + i); });
-  *out = static_cast<float>(total * scale);
-}
+constexpr int64_t kRowPiece = 4096, kColumnPiece = 256;
+constexpr int64_t kColumnsAtOnce = 2048;  // whose totals stay in the L1 cache
 
-void sum_of_squares(const Context& context, const float* x, int64_t count, float scale, float* out) {
-  const double total = parallel_sum(context, count, [=](int64_t i, auto lanes) {
-    const Vec value = lanes.load(x + i);
-    return value * value;
-  });
-  *out = static_cast<float>(total * scale);
+template <Kind kKind>
+struct Totals {
+  static HWY_INLINE Vec of_nothing() {
+    return splat(kKind == Kind::maximum ? -std::numeric_limits<float>::infinity() : 0);
+  }
+  static HWY_INLINE Vec join(Vec a, Vec b) {
+    if (kKind != Kind::maximum) return a + b;
+    return hn::IfThenElse(hn::Or(a < b, hn::IsNaN(b)), b, a);
+  }
+  static HWY_INLINE Vec add(Vec total, Vec x) {
+    return kKind == Kind::sum_of_squares ? hn::MulAdd(x, x, total) : join(total, x);
+  }
+
+  // Four chains side by side hide the latency of an addition.
+  static float of_row(const float* x, int64_t length) {
+    Vec a = of_nothing(), b = a, c = a, d = a;
+    int64_t i = 0;
+    for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
+      prefetch_ahead(x + i);
+      a = add(a, load(x + i));
+      b = add(b, load(x + i + kLanes));
+      c = add(c, load(x + i + 2 * kLanes));
+      d = add(d, load(x + i + 3 * kLanes));
+    }
+    for_each_vector(i, length,
+                    [&](int64_t at, auto lanes) { a = lanes.select(add(a, lanes.load(x + at)), a); });
+    const Vec total = join(join(a, b), join(c, d));
+    return kKind == Kind::maximum && hn::AllFalse(kFloats, hn::IsNaN(total)) ? max_of_lanes(total)
+                                                                             : sum_of_lanes(total);
+  }
+
+  static void of_columns(const float* x, int64_t rows, int64_t pitch, int64_t columns, float scale,
+                         float* out) {
+    float totals[kColumnsAtOnce];
+    for (int64_t i = 0; i < columns; i += kLanes) store(of_nothing(), totals + i);
+    for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
+      const int64_t last = std::min(rows, first + kRowsAtOnce);
+      for_each_vector(0, columns, [&](int64_t i, auto lanes) {
+        Vec total = of_nothing();
+        for (int64_t row = first; row < last; ++row) {
+          __builtin_prefetch(x + row * pitch + i + std::max(kRowsAtOnce * pitch, kFloatsAhead));
+          total = add(total, lanes.load(x + row * pitch + i));
+        }
+        store(join(load(totals + i), total), totals + i);
+      });
+    }
+    for_each_vector(0, columns,
+                    [&](int64_t i, auto lanes) { lanes.store(load(totals + i) * splat(scale), out + i); });
+  }
+
+  // out is [outer, pieces, inner].
+  static void of_pieces(const Context& context, const Reduce& args, int64_t piece, int64_t pieces) {
+    const int64_t blocks = divide_up(args.inner, kColumnsAtOnce);
+    const int64_t work = (1 + std::min(args.length, piece)) * std::min(args.inner, kColumnsAtOnce);
+    parallel_for(context, args.outer * pieces * blocks, work, [&](int64_t begin, int64_t end) {
+      for (int64_t task = begin; task < end; ++task) {
+        const int64_t line = task / blocks, column = task % blocks * kColumnsAtOnce,
+                      first = line % pieces * piece;
+        const float* x = args.x + line / pieces * args.outer_stride + first * args.stride + column;
+        const int64_t length = std::min(piece, args.length - first);
+        if (args.inner == 1) {
+          args.out[line] = of_row(x, length) * args.scale;
+        } else {
+          of_columns(x, length, args.stride, std::min(kColumnsAtOnce, args.inner - column), args.scale,
+                     args.out + line * args.inner + column);
+        }
+      }
+    });
+  }
+};
+
+void reduce(const Context& context, const Reduce& args) {
+  const auto of_pieces = args.kind == Kind::sum       ? Totals<Kind::sum>::of_pieces
+                         : args.kind == Kind::maximum ? Totals<Kind::maximum>::of_pieces
+                                                      : Totals<Kind::sum_of_squares>::of_pieces;
+  const int64_t piece = args.inner == 1 ? kRowPiece : kColumnPiece, pieces = divide_up(args.length, piece);
+  if (pieces <= 1) return of_pieces(context, args, piece, 1);
+  const Scratch<> totals(context.memory, args.outer * pieces * args.inner);
+  of_pieces(context, args.into_pieces(totals.data()), piece, pieces);
+  reduce(context, args.of_pieces(totals.data(), pieces));
 }
 
 void bias_backward(const Context& context, const float* dy, const float* relu_output, float* dz, float* dbias,
                    int64_t rows, int64_t columns) {
   if (dbias == nullptr) {
     if (relu_output == nullptr) return;
-    return kernels::activate_backward(context, Activation::relu, relu_output, dy, dz, rows * columns);
+    return kernels::map(context, Map::over_row(rows * columns, dz, Formula::relu_gradient,
+                                               Strided::row(relu_output), {}, Strided::row(dy)));
   }
   const auto terms = [=](int64_t row, int64_t column, auto lanes, Vec* sums) {
     const int64_t i = row * columns + column;
@@ -63,8 +127,7 @@ HWY_AFTER_NAMESPACE();
 
 #if HWY_ONCE
 namespace ringlet::cpu::kernels {
-RINGLET_EXPORT_KERNEL(sum);
-RINGLET_EXPORT_KERNEL(sum_of_squares);
+RINGLET_EXPORT_KERNEL(reduce);
 RINGLET_EXPORT_KERNEL(bias_backward);
 }  // namespace ringlet::cpu::kernels
 #endif

@@ -54,7 +54,7 @@ bool has_blanks(const Operand& operand, int64_t depth) {
 // Zero times infinity is NaN, so such a term may not be dropped.
 bool is_finite(const Context& context, const float* data, int64_t count) {
   float total = 0;
-  kernels::sum(context, data, count, 1, &total);
+  kernels::reduce(context, {.x = data, .out = &total, .length = count});
   return std::isfinite(total);
 }
 

@@ -85,9 +85,6 @@ __device__ __forceinline__ float gelu_gate(float x) {
   return sigmoid(x * (kGeluLinear + kGeluCubic * x * x));
 }
 
-// Φ(x) of the standard normal distribution. The exact gelu is x · Φ(x).
-__device__ __forceinline__ float normal_cdf(float x) { return 0.5F * erfcf(-0.70710678F * x); }
-
 // Those that a product can fuse, which is all but the exact gelu.
 __device__ __forceinline__ float activated(Activation activation, float x) {
   switch (activation) {
@@ -99,27 +96,6 @@ __device__ __forceinline__ float activated(Activation activation, float x) {
       return sigmoid(x);
     default:
       return x;
-  }
-}
-
-// `saved` is the input for both gelus and the output for the others.
-__device__ __forceinline__ float activation_gradient(Activation activation, float saved, float dy) {
-  switch (activation) {
-    case Activation::relu:
-      return relu_backward(saved, dy);
-    case Activation::gelu:
-      return dy * (normal_cdf(saved) + saved * 0.39894228F * expf(-0.5F * saved * saved));
-    case Activation::gelu_tanh: {
-      // gate · (1 - gate) is e · r², which does not cancel where the gate is near 1.
-      const float v = saved * (kGeluLinear + kGeluCubic * saved * saved);
-      const float e = expf(-fabsf(v)), r = 1 / (1 + e);
-      const float gate = v < 0 ? e * r : r;
-      return dy * (gate + saved * e * r * r * (kGeluLinear + 3 * kGeluCubic * saved * saved));
-    }
-    case Activation::sigmoid:
-      return dy * saved * (1 - saved);
-    default:
-      return dy;
   }
 }
 

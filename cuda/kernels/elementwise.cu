@@ -1,6 +1,4 @@
-// Kernels in which each output depends on the inputs at the same place.
-//
-// Memory sets their speed and all threads branch alike, so choosing the operation at run time costs nothing.
+// The two elementwise kernels that are no map: filling, and dropout.
 #include <ringlet/cuda/kernels/dropout.cuh>
 #include <ringlet/cuda/kernels/kernels.hpp>
 #include <ringlet/cuda/kernels/spread.cuh>
@@ -8,61 +6,12 @@
 namespace ringlet::RINGLET_GPU {
 namespace {
 
-template <int Width, class Function, class... Packs>
-__device__ __forceinline__ Pack<Width> apply_to_packs(Function function, const Packs&... packs) {
-  Pack<Width> result;
-#pragma unroll
-  for (int i = 0; i < Width; ++i) result[i] = function(packs[i]...);
-  return result;
-}
-
-// out[i] = function(inputs[i]...)
-template <class Function, class... Inputs>
-__device__ __forceinline__ void map_elements(Function function, int64_t count, float* out, Inputs... inputs) {
-  for_each_pack(count, aligned_to_16(out, inputs...), [&](auto at) {
-    at.store(out, apply_to_packs<decltype(at)::kWidth>(function, at.load(inputs)...));
-  });
-}
-
 __global__ void fill_kernel(float* out, int64_t count, float value) {
-  map_elements([=] { return value; }, count, out);
-}
-
-__global__ void arithmetic_kernel(Arithmetic op, const float* a, const float* b, float* out, int64_t count) {
-  const auto combine = [=](float left, float right) {
-    if (op == Arithmetic::add) return left + right;
-    if (op == Arithmetic::subtract) return left - right;
-    return op == Arithmetic::multiply ? left * right : left / right;
-  };
-  map_elements(combine, count, out, a, b);
-}
-
-__global__ void affine_kernel(const float* x, float scale, float shift, float* out, int64_t count) {
-  map_elements([=](float value) { return value * scale + shift; }, count, out, x);
-}
-
-__global__ void scale_by_kernel(const float* x, const float* factor, float scale, float* out, int64_t count) {
-  const float product = *factor * scale;
-  if (x == nullptr) {
-    map_elements([=] { return product; }, count, out);
-  } else {
-    map_elements([=](float value) { return value * product; }, count, out, x);
-  }
-}
-
-__global__ void activate_kernel(Activation activation, const float* x, float* y, int64_t count) {
-  const auto function = [=](float value) {
-    return activation == Activation::gelu ? value * normal_cdf(value) : activated(activation, value);
-  };
-  map_elements(function, count, y, x);
-}
-
-__global__ void activate_backward_kernel(Activation activation, const float* saved, const float* dy,
-                                         float* dx, int64_t count) {
-  const auto gradient = [=](float value, float incoming) {
-    return activation_gradient(activation, value, incoming);
-  };
-  map_elements(gradient, count, dx, saved, dy);
+  for_each_pack(count, aligned_to_16(out), [&](auto at) {
+    Pack<decltype(at)::kWidth> values;
+    for (float& each : values.values) each = value;
+    at.store(out, values);
+  });
 }
 
 // Memory runs channels-last, but the mask is drawn in the logical order, so the layout does not change it.
@@ -86,29 +35,6 @@ __global__ void dropout_kernel(DropoutMask mask, const float* x, const float* re
 
 void fill(const Context& context, float* out, int64_t count, float value) {
   launch_packs(context, count, fill_kernel, out, count, value);
-}
-
-void arithmetic(const Context& context, Arithmetic op, const float* a, const float* b, float* out,
-                int64_t count) {
-  launch_packs(context, count, arithmetic_kernel, op, a, b, out, count);
-}
-
-void affine(const Context& context, const float* x, float scale, float shift, float* out, int64_t count) {
-  launch_packs(context, count, affine_kernel, x, scale, shift, out, count);
-}
-
-void scale_by(const Context& context, const float* x, const float* factor, float scale, float* out,
-              int64_t count) {
-  launch_packs(context, count, scale_by_kernel, x, factor, scale, out, count);
-}
-
-void activate(const Context& context, Activation activation, const float* x, float* y, int64_t count) {
-  launch_packs(context, count, activate_kernel, activation, x, y, count);
-}
-
-void activate_backward(const Context& context, Activation activation, const float* saved, const float* dy,
-                       float* dx, int64_t count) {
-  launch_packs(context, count, activate_backward_kernel, activation, saved, dy, dx, count);
 }
 
 void dropout(const Context& context, const DropoutMask& mask, const float* x, const float* residual, float* y,

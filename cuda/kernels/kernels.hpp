@@ -16,33 +16,24 @@ cudaError_t try_kernel(cudaStream_t stream);
 
 // ---- elementwise.cu
 void fill(const Context& context, float* out, int64_t count, float value);
-void arithmetic(const Context& context, Arithmetic op, const float* a, const float* b, float* out,
-                int64_t count);
-void affine(const Context& context, const float* x, float scale, float shift, float* out, int64_t count);
-void scale_by(const Context& context, const float* x, const float* factor, float scale, float* out,
-              int64_t count);
-void activate(const Context& context, Activation activation, const float* x, float* y, int64_t count);
-void activate_backward(const Context& context, Activation activation, const float* saved, const float* dy,
-                       float* dx, int64_t count);
 void dropout(const Context& context, const DropoutMask& mask, const float* x, const float* residual, float* y,
              int64_t rows, int64_t pixels, int64_t channels);
 
+// ---- map.cu
+void map(const Context& context, const Map& args);
+
 // ---- reductions.cu
-void sum(const Context& context, const float* x, int64_t count, float scale, float* out);
-void sum_of_squares(const Context& context, const float* x, int64_t count, float scale, float* out);
+void reduce(const Context& context, const Reduce& args);
 void bias_backward(const Context& context, const float* dy, const float* relu_output, float* dz, float* dbias,
                    int64_t rows, int64_t columns);
 void count_hits(const Context& context, const float* logits, const int32_t* targets, int64_t rows,
                 int64_t classes, float* hits);
 
 // ---- movement.cu
-void transpose(const Context& context, const float* x, float* y, int64_t batch, int64_t rows,
-               int64_t columns);
 void gather_batch(const Context& context, const GatherBatch& args);
-void embedding(const Context& context, const float* table, int64_t entries, int64_t width, const int32_t* ids,
-               int64_t rows, float* y);
-void embedding_backward(const Context& context, float* dtable, int64_t entries, int64_t width,
-                        const int32_t* ids, int64_t rows, const float* dy);
+void gather(const Context& context, const Indexing& args, size_t element_bytes, const void* table,
+            void* picked);
+void scatter_add(const Context& context, const Indexing& args, const float* picked, float* table);
 
 // ---- pooling.cu
 void max_pool(const Context& context, const PoolShape& shape, const float* x, float* y, uint8_t* winners);

@@ -1,41 +1,9 @@
-// Kernels that move data: transposing, gathering a batch from bytes, and looking up embeddings.
+// Kernels that move data: gathering a batch from bytes, and picking by index.
 #include <ringlet/cuda/kernels/kernels.hpp>
 #include <ringlet/cuda/kernels/spread.cuh>
 
 namespace ringlet::RINGLET_GPU {
 namespace {
-
-constexpr int kTile = kWarpSize;
-constexpr int kTileWarps = 4;
-
-// A tile turns around in shared memory, so that both the reads and the writes run along rows. The spare
-// column puts each element of a tile's column in a different bank.
-__global__ void transpose_kernel(const float* x, float* y, int64_t tiles, int64_t rows, int64_t columns) {
-  __shared__ float tile[kTile][kTile + 1];
-  const int64_t across = ceil_div(columns, kTile);
-  const int64_t down = ceil_div(rows, kTile);
-  const int lane = threadIdx.x;
-
-  for (int64_t index = blockIdx.x; index < tiles; index += gridDim.x) {
-    const int64_t left = index % across * kTile;
-    const int64_t top = index / across % down * kTile;
-    const int64_t matrix = index / across / down * rows * columns;
-#pragma unroll
-    for (int step = 0; step < kTile; step += kTileWarps) {
-      const int i = step + threadIdx.y;
-      if (top + i < rows && left + lane < columns) {
-        tile[i][lane] = x[matrix + (top + i) * columns + left + lane];
-      }
-    }
-    __syncthreads();
-#pragma unroll
-    for (int step = 0; step < kTile; step += kTileWarps) {
-      const int i = step + threadIdx.y;
-      if (left + i < columns && top + lane < rows) y[matrix + (left + i) * rows + top + lane] = tile[lane][i];
-    }
-    __syncthreads();
-  }
-}
 
 // An index known only at run time would make each thread copy the kernel's arguments into local memory.
 __device__ __forceinline__ float of_channel(const float (&values)[4], int channel) {
@@ -64,61 +32,63 @@ __global__ void gather_batch_kernel(GatherBatch args) {
   }
 }
 
-template <int Width>
-__global__ void embedding_kernel(const float* table, int64_t entries, int64_t width, const int32_t* ids,
-                                 int64_t count, float* y) {
-  for (int64_t at = grid_thread() * Width; at < count; at += grid_threads() * Width) {
-    const int32_t id = ids[at / width];
-    Pack<Width> values;
-    for (int i = 0; i < Width; ++i) values[i] = NAN;
-    if (id >= 0 && id < entries) values = load_pack<Width>(table + id * width + at % width);
-    store_pack(y + at, values);
+// T is only a size here: an element, or a pack of four.
+template <class T>
+__global__ void gather_kernel(Indexing args, const T* table, T* picked, T stray) {
+  for (int64_t at = grid_thread(); at < args.outer * args.picks * args.inner; at += grid_threads()) {
+    const int64_t line = at / args.inner;
+    const int32_t id = args.ids[args.per_element ? at : line % args.picks];
+    T value = stray;
+    if (id >= 0 && id < args.entries)
+      value = table[(line / args.picks * args.entries + id) * args.inner + at % args.inner];
+    picked[at] = value;
   }
 }
 
-// A warp takes one stripe of one row's columns, and compares 32 ids at a time with that row's. If its row is
-// the first with the id, it adds up all that have it, in order; otherwise it leaves them to the warp that is
-// first. So an entry has one writer, with neither atomics nor a sort.
+// A thread owns one column of one table, and goes through its picks in order.
+__global__ void scatter_elements_kernel(Indexing args, const float* picked, float* table) {
+  for (int64_t task = grid_thread(); task < args.outer * args.inner; task += grid_threads()) {
+    const int64_t outer = task / args.inner, column = task % args.inner;
+    for (int64_t pick = 0; pick < args.picks; ++pick) {
+      const int64_t at = (outer * args.picks + pick) * args.inner + column;
+      const int32_t id = args.ids[args.per_element ? at : pick];
+      if (id >= 0 && id < args.entries)
+        table[(outer * args.entries + id) * args.inner + column] += picked[at];
+    }
+  }
+}
+
+// For one table, as an embedding has, those threads would be too few. Here a warp takes one stripe of one
+// row's columns, and compares 32 ids at a time with that row's. If its row is the first with the id, it adds
+// up all that have it, in order; otherwise it leaves them to the warp that is first. So an entry has one
+// writer, with neither atomics nor a sort.
 template <int Width>
-__global__ void embedding_backward_kernel(float* dtable, int64_t entries, int64_t width, const int32_t* ids,
-                                          int64_t rows, const float* dy, int64_t stripes) {
+__global__ void scatter_rows_kernel(Indexing args, const float* picked, float* table, int64_t stripes) {
+  const int64_t rows = args.picks, width = args.inner;
   for (int64_t task = grid_warp(); task < rows * stripes; task += grid_warps()) {
     const int64_t row = task / stripes;
     const int64_t column = (task % stripes * kWarpSize + warp_lane()) * Width;
-    const int32_t id = ids[row];
-    if (id < 0 || id >= entries) continue;
+    const int32_t id = args.ids[row];
+    if (id < 0 || id >= args.entries) continue;
 
     Pack<Width> total{};
     bool first = true;
     for (int64_t start = 0; first && start < rows; start += kWarpSize) {
       const int64_t candidate = start + warp_lane();
-      unsigned matches = __ballot_sync(kAllLanes, candidate < rows && ids[candidate] == id);
+      unsigned matches = __ballot_sync(kAllLanes, candidate < rows && args.ids[candidate] == id);
       for (; first && matches != 0; matches &= matches - 1) {
         const int64_t match = start + __ffs(matches) - 1;
         first = match >= row;
         if (!first || column >= width) continue;
-        const Pack<Width> gradient = load_pack<Width>(dy + match * width + column);
+        const Pack<Width> gradient = load_pack<Width>(picked + match * width + column);
         for (int i = 0; i < Width; ++i) total[i] += gradient[i];
       }
     }
-    if (first && column < width) store_pack(dtable + id * width + column, total);
+    if (first && column < width) store_pack(table + id * width + column, total);
   }
 }
 
 }  // namespace
-
-void transpose(const Context& context, const float* x, float* y, int64_t batch, int64_t rows,
-               int64_t columns) {
-  const int64_t tiles = batch * ceil_div(rows, kTile) * ceil_div(columns, kTile);
-  if (tiles == 0) return;
-  if (rows == 1 || columns == 1) {
-    context.backend.copy(y, x, batch * rows * columns * sizeof(float));
-    return;
-  }
-  const unsigned blocks = std::min<int64_t>(tiles, context.multiprocessors * kBlocksPerMultiprocessor);
-  launch(transpose_kernel, dim3(blocks), dim3(kTile, kTileWarps), 0, context.stream, x, y, tiles, rows,
-         columns);
-}
 
 void gather_batch(const Context& context, const GatherBatch& args) {
   const bool wide = packs_of_four(args.sample_size, args.pixels, args.inputs);
@@ -126,22 +96,31 @@ void gather_batch(const Context& context, const GatherBatch& args) {
   launch_threads(context, args.rows * packs, wide ? gather_batch_kernel<4> : gather_batch_kernel<1>, args);
 }
 
-void embedding(const Context& context, const float* table, int64_t entries, int64_t width, const int32_t* ids,
-               int64_t rows, float* y) {
-  const int64_t count = rows * width;
-  const bool wide = packs_of_four(width, table, y);
-  launch_threads(context, wide ? count / 4 : count, wide ? embedding_kernel<4> : embedding_kernel<1>, table,
-                 entries, width, ids, count, y);
+void gather(const Context& context, const Indexing& args, size_t element_bytes, const void* table,
+            void* picked) {
+  const auto as = [&](auto stray, int64_t elements) {
+    using T = decltype(stray);
+    Indexing packed = args;
+    packed.inner /= elements;
+    launch_threads(context, packed.outer * packed.picks * packed.inner, gather_kernel<T>, packed,
+                   static_cast<const T*>(table), static_cast<T*>(picked), stray);
+  };
+  if (element_bytes == 1) return as(uint8_t{0xff}, 1);
+  if (element_bytes == 8) return as(int64_t{-1}, 1);
+  const bool wide = !args.per_element &&
+                    packs_of_four(args.inner, static_cast<const float*>(table), static_cast<float*>(picked));
+  return wide ? as(Pack<4, int32_t>{{-1, -1, -1, -1}}, 4) : as(int32_t{-1}, 1);
 }
 
-void embedding_backward(const Context& context, float* dtable, int64_t entries, int64_t width,
-                        const int32_t* ids, int64_t rows, const float* dy) {
-  fill(context, dtable, entries * width, 0);
-  const bool wide = packs_of_four(width, dtable, dy);
-  const int64_t stripes = ceil_div(wide ? width / 4 : width, kWarpSize);
-  launch_threads(context, rows * stripes * kWarpSize,
-                 wide ? embedding_backward_kernel<4> : embedding_backward_kernel<1>, dtable, entries, width,
-                 ids, rows, dy, stripes);
+void scatter_add(const Context& context, const Indexing& args, const float* picked, float* table) {
+  fill(context, table, args.outer * args.entries * args.inner, 0);
+  if (args.per_element || args.outer != 1) {
+    return launch_threads(context, args.outer * args.inner, scatter_elements_kernel, args, picked, table);
+  }
+  const bool wide = packs_of_four(args.inner, table, picked);
+  const int64_t stripes = ceil_div(wide ? args.inner / 4 : args.inner, kWarpSize);
+  launch_threads(context, args.picks * stripes * kWarpSize,
+                 wide ? scatter_rows_kernel<4> : scatter_rows_kernel<1>, args, picked, table, stripes);
 }
 
 }  // namespace ringlet::RINGLET_GPU

@@ -1,34 +1,54 @@
-// Sums over a whole array, over the rows of a matrix, and over the rows that a classifier got right.
+// Sums and maxima along one axis, a bias's gradient, and the count of the rows that a classifier got right.
 //
-// Small inputs take one launch. Large ones take a second, which adds the partial sums in a fixed order.
+// Small inputs take one launch. A long axis is cut into pieces, whose totals the next launch reduces.
 #include <ringlet/cuda/kernels/columns.cuh>
 #include <ringlet/cuda/kernels/kernels.hpp>
 
 namespace ringlet::RINGLET_GPU {
 namespace {
 
-// out[block] = scale · the sum of that block's share of x, or of its squares.
-__global__ void sum_kernel(const float* x, int64_t count, bool squares, float scale, float* out) {
-  float sums[4] = {};  // separate chains, which overlap and gather less rounding than one
-  for_each_pack(count, aligned_to_16(x), [&](auto at) {
-    const auto values = at.load(x);
-    for (int i = 0; i < decltype(at)::kWidth; ++i) sums[i] += squares ? values[i] * values[i] : values[i];
-  });
-  const float total = block_sum((sums[0] + sums[1]) + (sums[2] + sums[3]));
-  if (threadIdx.x == 0) out[blockIdx.x] = total * scale;
+struct Totals {
+  Reduce::Kind kind;
+
+  __device__ float of_nothing() const { return kind == Reduce::Kind::maximum ? -INFINITY : 0.0F; }
+  __device__ float term(float x) const { return kind == Reduce::Kind::sum_of_squares ? x * x : x; }
+  __device__ float operator()(float a, float b) const {
+    if (kind != Reduce::Kind::maximum) return a + b;
+    return a < b || isnan(b) ? b : a;
+  }
+};
+
+constexpr int64_t kTermsPerThread = 64;
+constexpr int64_t kRowPiece = kTermsPerThread * kWarpSize;
+
+// Neighbours in memory belong to one total, so a warp takes each piece. `out` is [outer, pieces].
+__global__ void reduce_rows_kernel(Reduce args, int64_t pieces) {
+  const Totals totals{args.kind};
+  for (int64_t task = grid_warp(); task < args.outer * pieces; task += grid_warps()) {
+    const float* x = args.x + task / pieces * args.outer_stride;
+    const int64_t first = task % pieces * kRowPiece, end = min(first + kRowPiece, args.length);
+    float total = totals.of_nothing();
+#pragma unroll 8
+    for (int64_t i = first + warp_lane(); i < end; i += kWarpSize) total = totals(total, totals.term(x[i]));
+    total = warp_reduce(total, totals);
+    if (warp_lane() == 0) args.out[task] = total * args.scale;
+  }
 }
 
-void sum_all(const Context& context, const float* x, int64_t count, bool squares, float scale, float* out) {
-  constexpr int kBlockElements = kBlockThreads * 32;
-  if (count <= kBlockElements) {
-    launch(sum_kernel, dim3(1), dim3(block_for(count / 4)), 0, context.stream, x, count, squares, scale, out);
-    return;
+// Neighbours in memory belong to different totals, so a thread takes each. A piece is every pieces-th row,
+// which keeps a warp's addresses together even where the rows are short. `out` is [outer, pieces, inner].
+__global__ void reduce_across_rows_kernel(Reduce args, int64_t pieces) {
+  const Totals totals{args.kind};
+  for (int64_t task = grid_thread(); task < args.outer * pieces * args.inner; task += grid_threads()) {
+    const int64_t line = task / args.inner;
+    const float* x = args.x + line / pieces * args.outer_stride + task % args.inner;
+    float total = totals.of_nothing();
+#pragma unroll 8
+    for (int64_t row = line % pieces; row < args.length; row += pieces) {
+      total = totals(total, totals.term(x[row * args.stride]));
+    }
+    args.out[task] = total * args.scale;
   }
-  const int64_t blocks = std::min<int64_t>(ceil_div(count, kBlockElements), 8 * context.multiprocessors);
-  const Scratch<float> partials(context.backend, blocks);
-  launch(sum_kernel, dim3(blocks), dim3(kBlockThreads), 0, context.stream, x, count, squares, 1.0F,
-         partials.data());
-  sum_all(context, partials.data(), blocks, false, scale, out);
 }
 
 // Masks the gradient and sums it in the same pass.
@@ -77,12 +97,18 @@ __global__ void mark_hits_kernel(const float* logits, const int32_t* targets, in
 
 }  // namespace
 
-void sum(const Context& context, const float* x, int64_t count, float scale, float* out) {
-  sum_all(context, x, count, false, scale, out);
-}
-
-void sum_of_squares(const Context& context, const float* x, int64_t count, float scale, float* out) {
-  sum_all(context, x, count, true, scale, out);
+void reduce(const Context& context, const Reduce& args) {
+  const bool by_warps = args.inner == 1;
+  const int64_t pieces = std::max<int64_t>(ceil_div(args.length, by_warps ? kRowPiece : kTermsPerThread), 1);
+  const int64_t count = args.outer * pieces * args.inner;
+  const auto run = [&](const Reduce& pass) {
+    launch_threads(context, by_warps ? count * kWarpSize : count,
+                   by_warps ? reduce_rows_kernel : reduce_across_rows_kernel, pass, pieces);
+  };
+  if (pieces == 1) return run(args);
+  const Scratch<> totals(context.backend, count);
+  run(args.into_pieces(totals.data()));
+  reduce(context, args.of_pieces(totals.data(), pieces));
 }
 
 void bias_backward(const Context& context, const float* dy, const float* relu_output, float* dz, float* dbias,
@@ -91,7 +117,8 @@ void bias_backward(const Context& context, const float* dy, const float* relu_ou
     reduce_columns(context, BiasGradient{dy, relu_output, dz, dbias, columns}, rows, columns,
                    packs_of_four(columns, dy, relu_output, dz));
   } else if (relu_output != nullptr) {
-    activate_backward(context, Activation::relu, relu_output, dy, dz, rows * columns);
+    map(context, Map::over_row(rows * columns, dz, Formula::relu_gradient, Strided::row(relu_output), {},
+                               Strided::row(dy)));
   }
 }
 

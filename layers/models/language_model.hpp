@@ -5,8 +5,8 @@
 #include <string>
 #include <vector>
 
-#include <ringlet/core/ops.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/layers/functional.hpp>
 #include <ringlet/layers/module.hpp>
 
 namespace ringlet {

@@ -62,6 +62,24 @@ TEST_CASE_FIXTURE(CountedSystem, "a repeated pattern asks the system for nothing
   CHECK(requests == after_first);
 }
 
+TEST_CASE("growing batches need little more memory than shrinking ones") {
+  const auto peak = [](bool growing) {
+    CountedSystem system;
+    size_t most = 0;
+    for (size_t step = 1; step <= 30; ++step) {
+      const size_t rows = growing ? step : 31 - step;
+      std::vector<void*> blocks;
+      for (const size_t row_bytes : {100, 50'000, 300'000, 100, 2'000'000, 50'000}) {
+        blocks.push_back(system.allocator.allocate(rows * row_bytes));
+      }
+      most = std::max(most, system.held);
+      for (void* block : blocks) system.allocator.release(block);
+    }
+    return most;
+  };
+  CHECK(2 * peak(true) < 3 * peak(false));
+}
+
 TEST_CASE_FIXTURE(CountedSystem, "cached memory is given up before the allocator gives up") {
   limit = 10 << 20;
   allocator.release(allocator.allocate(6 << 20));

@@ -3,8 +3,8 @@
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/flat_buffers.hpp>
-#include <ringlet/core/ops.hpp>
 #include <ringlet/core/tensor_state.hpp>
+#include <ringlet/layers/functional.hpp>
 #include <tests/support/on_cpu.hpp>
 
 using namespace ringlet;

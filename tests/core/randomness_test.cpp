@@ -1,8 +1,8 @@
 #include <doctest/doctest.h>
 
 #include <ringlet/core/batch_scope.hpp>
-#include <ringlet/core/ops.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/layers/functional.hpp>
 #include <tests/support/on_cpu.hpp>
 
 using namespace ringlet;

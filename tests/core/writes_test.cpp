@@ -3,7 +3,7 @@
 
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/flat_buffers.hpp>
-#include <ringlet/core/ops.hpp>
+#include <ringlet/layers/functional.hpp>
 #include <tests/support/on_cpu.hpp>
 
 using namespace ringlet;

@@ -15,7 +15,9 @@ class Total : public Scratch<float> {
  public:
   explicit Total(Backend& gpu) : Scratch(gpu, kCount), gpu_(gpu) { gpu.fill(data(), kCount, 0); }
 
-  void add(const float* values) const { gpu_.arithmetic(Arithmetic::add, data(), values, data(), kCount); }
+  void add(const float* values) const {
+    gpu_.map(Map::over_row(kCount, data(), Formula::add, Strided::row(data()), Strided::row(values)));
+  }
   void add_through_temporary(float value) const {
     const Scratch<float> temporary(gpu_, kCount);
     gpu_.fill(temporary.data(), kCount, value);
@@ -33,7 +35,7 @@ TEST_CASE("a graph runs only when replayed, and reads device memory as it is the
     const Scratch<float> factor(gpu, 1);
     const auto graph = gpu.capture([&] {
       const Scratch<float> step(gpu, kCount);
-      gpu.scale_by(nullptr, factor.data(), 10, step.data(), kCount);
+      gpu.map(Map::over_row(kCount, step.data(), Formula::multiply, {factor.data()}, Strided::constant(10)));
       total.add(step.data());
     });
     CHECK(total.is(0));

@@ -43,7 +43,7 @@ TEST_CASE("blocks that come and go while their kernels are still queued keep the
       float* block = alive.emplace_back(gpu, count).data();
       gpu.fill(block, count, round);
       if (random() % 2 == 0 && alive.size() > 1) alive.pop_front();
-      gpu.sum(block, count, 1, sums.data() + round);
+      gpu.reduce({.x = block, .out = sums.data() + round, .length = count});
       if (random() % 2 == 0) alive.pop_back();
       expected.push_back(round * count);
     }
@@ -127,7 +127,8 @@ TEST_CASE("running out of memory names the size, and leaves the GPU fit for use"
     check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(4 * kMiB * kMiB); }), "asked for 419430");
     check_mentions(message_of<OutOfMemory>([&] { gpu.allocate(std::numeric_limits<size_t>::max()); }),
                    "out of memory");
-    gpu.affine(kept.data(), 2, 1, kept.data(), 10);
+    gpu.map(Map::over_row(10, kept.data(), Formula::multiply_add, Strided::row(kept.data()),
+                          Strided::constant(2), Strided::constant(1)));
     CHECK(read_back(gpu, kept.data(), 10) == Floats(10, 5));
   });
 }
@@ -140,8 +141,9 @@ TEST_CASE("without the cache, a graph keeps the blocks that it uses") {
     gpu.fill(older->data(), 10, 2);
     const auto graph = gpu.capture([&] {
       const Scratch<float> doubled(gpu, 10);
-      gpu.affine(older->data(), 2, 0, doubled.data(), 10);
-      gpu.sum(doubled.data(), 10, 1, sum.data());
+      gpu.map(Map::over_row(10, doubled.data(), Formula::multiply_add, Strided::row(older->data()),
+                            Strided::constant(2), Strided::constant(0)));
+      gpu.reduce({.x = doubled.data(), .out = sum.data(), .length = 10});
       older.reset();
     });
     graph->replay();
@@ -164,7 +166,8 @@ TEST_CASE("planted for initcheck" * doctest::skip()) {
   on_gpu([](Backend& gpu) {
     gpu.fill(Scratch<float>(gpu, 10).data(), 10, 1);
     const Scratch<float> unwritten(gpu, 10);
-    gpu.affine(unwritten.data(), 2, 0, unwritten.data(), 10);
+    gpu.map(Map::over_row(10, unwritten.data(), Formula::multiply_add, Strided::row(unwritten.data()),
+                          Strided::constant(2), Strided::constant(0)));
     gpu.compute_stream().synchronize();
   });
 }

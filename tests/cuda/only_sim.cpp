@@ -1,6 +1,7 @@
 // The suite on the simulator, and the tests that need a GPU of their own making.
 #include <cstdlib>
 
+#include <ringlet/core/ops.hpp>
 #include <ringlet/cuda/sim/control.hpp>
 #include <tests/cuda/support.hpp>
 
@@ -27,6 +28,28 @@ TEST_CASE("a kernel's fault is thrown by the next wait") {
     });
     check_mentions(message, "waiting for the GPU");
     check_mentions(message, "fill_kernel");
+  });
+}
+
+TEST_CASE("maps and reductions are coalesced in any layout") {
+  on_gpu([](Backend& gpu) {
+    const BackendScope scope(gpu);
+    const Tensor x = Tensor::zeros({3, 128, 96}), y = Tensor::zeros({3, 96, 128}), row = Tensor::zeros({96});
+    const Tensor turned = permute(x, {0, 2, 1}), inner = slice(x, 2, 32);
+    const std::vector<std::function<Tensor()>> ops = {
+        [&] { return contiguous(turned); }, [&] { return y + turned; },
+        [&] { return exp(turned); },        [&] { return x * row; },
+        [&] { return inner * inner; },      [&] { return sum(x, 1); },
+        [&] { return sum(x, 2); },          [&] { return amax(turned, 2); },
+        [&] { return sum(inner, {0, 1}); }};
+    for (size_t i = 0; i < ops.size(); ++i) {
+      CAPTURE(i);
+      const sim::Counters counters = sim::count([&] { ops[i](); });
+      const auto &loads = counters.global_loads, &stores = counters.global_stores;
+      CHECK(loads.bytes + stores.bytes >
+            0.9 * static_cast<double>(loads.bytes_moved() + stores.bytes_moved()));
+      CHECK(counters.shared_loads.bank_conflicts + counters.shared_stores.bank_conflicts == 0);
+    }
   });
 }
 

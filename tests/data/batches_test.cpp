@@ -5,9 +5,9 @@
 #include <numeric>
 #include <utility>
 
-#include <ringlet/core/ops.hpp>
 #include <ringlet/core/random.hpp>
 #include <ringlet/data/loader.hpp>
+#include <ringlet/layers/functional.hpp>
 #include <tests/support/on_cpu.hpp>
 #include <tests/support/seat.hpp>
 

@@ -103,7 +103,8 @@ TEST_CASE("the check fails a result that is off, missing or followed by a stray 
   };
   CHECK(problem_after([] {}) == "");
   CHECK(problem_after([&] {
-          gpu.affine(work.result + 9, 1, 1e-3F, work.result + 9, 1);
+          gpu.map(Map::over_row(1, work.result + 9, Formula::multiply_add, Strided::row(work.result + 9),
+                                Strided::constant(1), Strided::constant(1e-3F)));
         }).starts_with("element 9 is"));
   CHECK(problem_after([&] { gpu.fill(work.result + 64, 1, 0); }) == "it wrote past the end of its result");
   CHECK(work.check({.rung = "idle", .run = [] {}}).problem.ends_with("never written"));

@@ -13,7 +13,7 @@
 #include <ringlet/core/autograd.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/batch_scope.hpp>
-#include <ringlet/core/ops.hpp>
+#include <ringlet/layers/functional.hpp>
 
 namespace ringlet::table {
 

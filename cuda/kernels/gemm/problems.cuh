@@ -44,7 +44,9 @@ void launch_tiled_gemm(const Context& context, const Gemm& args, Precision preci
   if (!args.transpose_a) return multiply(dense(args.a, args.k), dense(args.b, args.k));
   // No layer transposes both, so that case gets a copy in place of a fourth kernel.
   const Scratch<> a(context.backend, args.m * args.k);
-  context.backend.transpose(args.a, a.data(), 1, args.k, args.m);
+  const Strided by_rows{.data = a.data(), .strides = {1, args.k}};
+  const Strided by_columns{.data = const_cast<float*>(args.a), .strides = {args.m, 1}};
+  context.backend.map({.rank = 2, .sizes = {args.k, args.m}, .arrays = {by_rows, by_columns}});
   multiply(dense(a.data(), args.k), dense(args.b, args.k));
 }
 

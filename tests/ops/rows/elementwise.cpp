@@ -1,6 +1,8 @@
 // Rows for elementwise ops, reductions and dropout.
+#include <algorithm>
 #include <cmath>
 
+#include <ringlet/core/map.hpp>
 #include <tests/ops/table.hpp>
 
 namespace ringlet::table {
@@ -60,14 +62,13 @@ Row fill_row(int64_t count) {
 }
 
 Row in_place_row(int64_t count) {
-  return {.name = "arithmetic, affine, scale_by and activate in place",
+  return {.name = "maps in place",
           .inputs = {normal({count}), normal({count}), positive({})},
           .op = [=](const Tensors& in) -> Tensors {
-            float* x = in[0].data();
-            backend().arithmetic(Arithmetic::subtract, in[1].data(), x, x, count);
-            backend().affine(x, 0.5F, 1, x, count);
-            backend().scale_by(x, in[2].data(), 0.25F, x, count);
-            backend().activate(Activation::gelu, x, x, count);
+            map_into(in[0], Formula::subtract, in[1], in[0]);
+            map_into(in[0], Formula::multiply_add, in[0], 0.125F, 0.25F);
+            map_into(in[0], Formula::multiply, in[0], in[2]);
+            map_into(in[0], Formula::gelu, in[0]);
             return {in[0]};
           },
           .reference = [=](const Arrays& in) -> Arrays {
@@ -75,6 +76,37 @@ Row in_place_row(int64_t count) {
           },
           .activation = Activation::gelu,
           .forward_only = true};
+}
+
+// One row for each of RINGLET_FUNCTIONS but the activations above.
+Rows function_rows() {
+  const Input any = normal({259}, 2), above_zero = positive({259});
+  const auto logistic = [](double x) { return 1 / (1 + std::exp(-x)); };
+  const auto gate = [](double x) { return std::clamp(x / 6 + 0.5, 0.0, 1.0); };
+  return {
+      unary("silu", any, silu, [=](double x) { return x * logistic(x); }),
+      unary(
+          "leaky_relu", any, [](const Tensor& x) { return leaky_relu(x, 0.25F); },
+          [](double x) { return x > 0 ? x : x / 4; }),
+      unary("hardsigmoid", any, hardsigmoid, gate),
+      unary("hardswish", any, hardswish, [=](double x) { return x * gate(x); }),
+      unary("softplus", any, softplus, [](double x) { return std::log1p(std::exp(x)); }),
+      unary(
+          "clamp", any, [](const Tensor& x) { return clamp(x, -1, 0.5); },
+          [](double x) { return std::clamp(x, -1.0, 0.5); }),
+      unary("abs", any, abs, [](double x) { return std::abs(x); }),
+      unary("floor", any, floor, [](double x) { return std::floor(x); }),
+      unary(
+          "pow", above_zero, [](const Tensor& x) { return pow(x, -1.5F); },
+          [](double x) { return std::pow(x, -1.5); }),
+      unary("sqrt", above_zero, sqrt, [](double x) { return std::sqrt(x); }),
+      unary("rsqrt", above_zero, rsqrt, [](double x) { return 1 / std::sqrt(x); }),
+      unary("exp", any, exp, [](double x) { return std::exp(x); }),
+      unary("log", above_zero, log, [](double x) { return std::log(x); }),
+      unary("tanh", any, tanh, [](double x) { return std::tanh(x); }),
+      unary("sin", any, sin, [](double x) { return std::sin(x); }),
+      unary("cos", any, cos, [](double x) { return std::cos(x); }),
+  };
 }
 
 Rows elementwise_on(int64_t count) {
@@ -117,13 +149,32 @@ Row sum_of_squares_row(int64_t count) {
       .name = "sum_of_squares",
       .inputs = {normal({count}), blank({})},
       .op = [=](const Tensors& in) -> Tensors {
-        backend().sum_of_squares(in[0].data(), count, 0.5F, in[1].data());
+        backend().reduce({Reduce::Kind::sum_of_squares, in[0].data(), in[1].data(), count, 0.5F});
         return {in[1]};
       },
       .reference =
           [=](const Arrays& in) { return total(count, 0.5, [&](int64_t i) { return in[0][i] * in[0][i]; }); },
       .terms = count,
       .forward_only = true};
+}
+
+// Over the middle one of three dimensions.
+Row axis_row(const Shape& shape, bool maximum) {
+  const int64_t length = shape[1], inner = shape[2];
+  return {.name = maximum ? "amax along 1" : "sum along 1",
+          .inputs = {maximum ? distinct(shape) : normal(shape, 1, 1)},
+          .op = [=](const Tensors& in) -> Tensors { return {maximum ? amax(in[0], 1) : sum(in[0], 1)}; },
+          .reference = [=](const Arrays& in) -> Arrays {
+            return {each({shape[0], inner}, [&](int64_t i) {
+              double total = maximum ? -HUGE_VAL : 0;
+              for (int64_t j = 0; j < length; ++j) {
+                const double x = in[0][(i / inner * length + j) * inner + i % inner];
+                total = !maximum || std::isnan(x) ? total + x : std::max(total, x);
+              }
+              return total;
+            })};
+          },
+          .terms = length};
 }
 
 Row mse_row(int64_t rows, int64_t columns, int64_t global_rows) {
@@ -196,6 +247,7 @@ Rows elementwise_rows() {
     rows.push_back(fill_row(count));
     for (const Row& row : elementwise_on(count)) rows.push_back(row);
   }
+  for (const Row& row : function_rows()) rows.insert(rows.end(), {row, row.with_nan(0, 258)});
   for (const Row& row : elementwise_on(68)) {
     rows.insert(rows.end(), {row.unaligned(), row.with_nan(0, 5), row.with_nan(0, 67)});
   }
@@ -222,6 +274,11 @@ Rows reduction_rows() {
   };
   for (const int64_t count : kCounts) {
     rows.insert(rows.end(), {sum_row({count}, false), sum_of_squares_row(count)});
+  }
+  for (const Shape& shape : {Shape{3, 37, 1}, {2, 9001, 1}, {2, 531, 3}, {1, 5, 2053}, {3, 70, 32}}) {
+    for (const bool maximum : {false, true}) {
+      rows.insert(rows.end(), {axis_row(shape, maximum), axis_row(shape, maximum).with_nan(0, 40)});
+    }
   }
   for (const Shape& shape : {Shape{0, 5}, {1, 1}, {7, 3}, {37, 128}, {1031, 17}, {3, 521}}) {
     for (const bool relu : {false, true}) rows.push_back(bias_backward_row(shape[0], shape[1], relu, true));

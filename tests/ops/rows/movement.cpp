@@ -23,19 +23,18 @@ Row reshape_row(const Shape& from, const Shape& to) {
 
 Row transpose_row(int64_t batch, int64_t rows, int64_t columns) {
   return {.name = "transpose",
-          .inputs = {normal({batch, rows, columns}), blank({batch, columns, rows})},
+          .inputs = {normal({batch, rows, columns})},
           .op = [=](const Tensors& in) -> Tensors {
-            backend().transpose(in[0].data(), in[1].data(), batch, rows, columns);
-            return {in[1]};
+            const Tensor turned = transpose(in[0], 1, 2);
+            return {contiguous(turned), zeros(turned.shape()) + turned};
           },
           .reference = [=](const Arrays& in) -> Arrays {
-            Array y = in[1];
+            Array y({batch, columns, rows});
             for (int64_t i = 0; i < y.count(); ++i) {
               y[(i / (rows * columns) * columns + i % columns) * rows + i / columns % rows] = in[0][i];
             }
-            return {y};
-          },
-          .forward_only = true};
+            return {y, y};
+          }};
 }
 
 Row gather_row(int64_t rows, int64_t pixels, int channels) {
@@ -109,11 +108,11 @@ Row stray_ids_row() {
   // The op would refuse them, so this calls the kernels.
   row.op = [=](const Tensors& in) -> Tensors {
     const Tensor stray = tensor_of(ids), y = Tensor::empty({6, 12});
-    backend().embedding(in[0].data(), 5, 12, stray.data<int32_t>(), 6, y.data());
-    record("embedding", y, {in[0]}, [=](const Tensor& dy) {
-      add_gradient(in[0], [&](const Tensor& dtable) {
-        backend().embedding_backward(dtable.data(), 5, 12, stray.data<int32_t>(), 6, dy.data());
-      });
+    const Indexing args{.entries = 5, .picks = 6, .inner = 12, .ids = stray.data<int32_t>()};
+    backend().gather(args, sizeof(float), in[0].data(), y.data());
+    record("embedding", y, {in[0], stray}, [in, args, stray](const Tensor& dy) {
+      add_gradient(in[0],
+                   [&](const Tensor& dtable) { backend().scatter_add(args, dy.data(), dtable.data()); });
     });
     return {y};
   };

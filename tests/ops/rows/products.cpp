@@ -131,7 +131,8 @@ Row layer_row(bool is_linear, const Shape& x, int64_t n, bool bias, Activation a
           .inputs = {normal(x), normal(is_linear ? Shape{n, k} : Shape{k, n}, deviation_for(k)),
                      normal({n}, 0.5).only_if(bias)},
           .op = [=](const Tensors& in) -> Tensors {
-            return {(is_linear ? linear : matmul)(in[0], in[1], in[2], activation)};
+            return {is_linear ? linear(in[0], in[1], in[2], activation)
+                              : matmul(in[0], in[1], in[2], activation)};
           },
           .reference = [=](const Arrays& in) -> Arrays {
             Array y = multiply({m, n, k}, in[0], false, in[1], is_linear, in[2]);

@@ -157,7 +157,7 @@ Row transposed_row(const Shape& x, const Shape& weight, const ConvOptions& optio
   row.inputs[0] = normal(x);
   row.convolution.reset();  // its passes come in another order
   row.op = [=](const Tensors& in) -> Tensors {
-    return {conv_transpose2d(in[0], in[1], options, output_padding)};
+    return {conv_transpose2d(in[0], in[1], {}, options, output_padding)};
   };
   row.reference = [=](const Arrays& in) -> Arrays {
     Array out(y);

@@ -32,16 +32,26 @@ Tensor batch_moments(const Tensor& x, int channels, const RunningStatistics& run
 
 }  // namespace
 
-Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, const RunningStatistics& running,
-                  const BatchNormOptions& options, Activation activation, const Tensor& residual) {
+Tensor batch_norm(const Tensor& input, const Tensor& scale, const Tensor& shift,
+                  const RunningStatistics& running, const BatchNormOptions& options, Activation activation,
+                  const Tensor& addend) {
   const bool relu = activation == Activation::relu;
   if (!relu && activation != Activation::none) {
-    return activate(batch_norm(x, weight, bias, running, options, Activation::none, residual), activation);
+    return activate(batch_norm(input, scale, shift, running, options, Activation::none, addend), activation);
   }
-  if ((x.shape().rank() != 4 && x.shape().rank() != 2) || x.size(1) == 0) {
-    fail("batch_norm: input {} is neither [batch, channels, height, width] nor [batch, channels]",
-         x.shape().str());
+  const int rank = input.shape().rank();
+  if (rank < 2 || input.size(1) == 0)
+    fail("batch_norm: input {} is not [batch, channels, ...]", input.shape().str());
+  check_fits("batch_norm", "residual", addend, input.shape(), input);
+  if (rank != 2 && rank != 4) {  // the kernels want the channels innermost, as a picture has them
+    const auto picture = [](const Tensor& x) {
+      return x.defined() ? reshape(x, {x.size(0), x.size(1), 1, -1}) : x;
+    };
+    return reshape(batch_norm(picture(input), scale, shift, running, options, activation, picture(addend)),
+                   input.shape());
   }
+  const Tensor x = contiguous(input), weight = contiguous(scale), bias = contiguous(shift),
+               residual = contiguous(addend);
   const int channels = static_cast<int>(x.size(1));
   for (const Tensor& each : {weight, bias, running.mean, running.variance}) {
     if (each.shape() != Shape{channels}) {
@@ -50,7 +60,6 @@ Tensor batch_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, con
     }
   }
   if (running.batches_tracked.count() != 1) fail("batch_norm: batches_tracked is not a scalar");
-  check_fits("batch_norm", "residual", residual, x.shape(), x);
 
   const Span span("batch_norm");
   if (relu) span.count(row_size(x));

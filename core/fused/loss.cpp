@@ -35,59 +35,41 @@ Tensor gradient_for(const Tensor& input) {
 // `gradient` was computed for a `dloss` of 1, which is what it nearly always is.
 void add_scaled(const Tensor& input, const Tensor& gradient, const Tensor& dloss) {
   if (!gradient.defined()) return;
-  if (!dloss.state().is_one) {
-    backend().scale_by(gradient.data(), dloss.data(), 1, gradient.data(), gradient.count());
-  }
+  if (!dloss.state().is_one) map_into(gradient, Formula::multiply, gradient, dloss);
   add_gradient(input, gradient);
 }
 
 Tensor total_of(const Tensor& losses, float scale) {
   Tensor loss = Tensor::empty({});
-  backend().sum(losses.data(), losses.count(), scale, loss.data());
+  backend().reduce({.x = losses.data(), .out = loss.data(), .length = losses.count(), .scale = scale});
   return loss;
-}
-
-// Smoothing moves `amount` of each target to all classes alike, which adds amount · (one-hot - 1 / classes)
-// to the logits' slope. Cross-entropy's own gradient at logits of 0 is just that, with the other sign.
-Tensor smoothing_slope(const Tensor& logits, const Tensor& targets, float amount) {
-  Tensor slope = Tensor::zeros(logits.shape());
-  const Tensor losses = Tensor::empty(targets.shape());
-  backend().cross_entropy({logits.size(0), logits.size(1), slope.data(), targets.data<int32_t>(),
-                           losses.data(), slope.data(), -amount});
-  return slope;
 }
 
 }  // namespace
 
-Tensor cross_entropy(const Tensor& logits, const Tensor& targets, std::optional<GlobalCount> global_count,
-                     float label_smoothing) {
-  check_targets("cross_entropy", logits, targets);
-  check_indices("cross_entropy", "label", targets, logits.size(1));
-  if (!(label_smoothing >= 0 && label_smoothing <= 1)) {
-    fail("cross_entropy: label smoothing {} is not between 0 and 1", label_smoothing);
-  }
+Tensor fused_cross_entropy(const Tensor& scores, const Tensor& labels,
+                           std::optional<GlobalCount> global_count) {
+  check_targets("cross_entropy", scores, labels);
+  check_indices("cross_entropy", "label", labels, scores.size(1));
+  const Tensor logits = contiguous(scores), targets = contiguous(labels);
   const float scale = one_over("cross_entropy", global_count, logits.size(0));
 
   const Span span("cross_entropy");
   const Tensor losses = Tensor::empty(targets.shape());
-  Tensor dlogits = gradient_for(logits);
+  const Tensor dlogits = gradient_for(logits);
   backend().cross_entropy({logits.size(0), logits.size(1), logits.data(), targets.data<int32_t>(),
                            losses.data(), dlogits.data(), scale});
   Tensor loss = total_of(losses, scale);
-  if (label_smoothing > 0) {
-    const Tensor slope = smoothing_slope(logits, targets, label_smoothing * scale);
-    loss = loss + sum(slope * logits.detach());
-    if (dlogits.defined()) dlogits = dlogits + slope;
-  }
   record("cross_entropy", loss, {logits, targets},
          [=](const Tensor& dloss) { add_scaled(logits, dlogits, dloss); });
   if (global_count) mark_as_part(loss);
   return loss;
 }
 
-Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor& targets,
+Tensor linear_cross_entropy(const Tensor& input, const Tensor& matrix, const Tensor& labels,
                             std::optional<GlobalCount> global_count) {
   const char* op = "linear_cross_entropy";
+  const Tensor x = contiguous(input), weight = contiguous(matrix), targets = contiguous(labels);
   check_targets(op, x, targets);
   if (weight.shape().rank() != 2 || weight.size(0) == 0 || weight.size(1) != x.size(1)) {
     fail("{}: input {} does not fit weight {}", op, x.shape().str(), weight.shape().str());
@@ -146,35 +128,12 @@ Tensor linear_cross_entropy(const Tensor& x, const Tensor& weight, const Tensor&
   return loss;
 }
 
-Tensor mse_loss(const Tensor& prediction, const Tensor& target, std::optional<GlobalCount> global_count) {
-  check_fits("mse_loss", "target", target, prediction.shape(), prediction);
-  const float scale = one_over("mse_loss", global_count, row_count(prediction)) /
-                      static_cast<float>(std::max<int64_t>(row_size(prediction), 1));
-
-  const Span span("mse_loss");
-  const Tensor error = prediction - target;
-  Tensor loss = Tensor::empty({});
-  backend().sum_of_squares(error.data(), error.count(), scale, loss.data());
-  record("mse_loss", loss, {error}, [error, scale](const Tensor& dloss) {
-    add_gradient(error, [&](const Tensor& derror) {
-      backend().scale_by(error.data(), dloss.data(), 2 * scale, derror.data(), derror.count());
-    });
-  });
-  if (global_count) mark_as_part(loss);
-  return loss;
-}
-
-Tensor operator/(const Tensor& x, GlobalCount count) {
-  Tensor part = x * one_over("divide", count, 0);
-  mark_as_part(part);
-  return part;
-}
-
 Tensor count_hits(const Tensor& logits, const Tensor& targets) {
   check_targets("count_hits", logits, targets);
   const Span span("count_hits");
   Tensor hits = Tensor::empty({2});
-  backend().count_hits(logits.data(), targets.data<int32_t>(), logits.size(0), logits.size(1), hits.data());
+  backend().count_hits(contiguous(logits).data(), contiguous(targets).data<int32_t>(), logits.size(0),
+                       logits.size(1), hits.data());
   return hits;
 }
 

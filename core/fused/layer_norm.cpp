@@ -3,13 +3,16 @@
 
 namespace ringlet {
 
-Tensor layer_norm(const Tensor& x, const Tensor& weight, const Tensor& bias, float epsilon) {
-  const int rank = x.shape().rank();
-  if (rank < 1 || rank > 3 || x.size(-1) == 0 || weight.shape() != Shape{x.size(-1)} ||
-      bias.shape() != weight.shape()) {
-    fail("layer_norm: input {} does not fit weight {} and bias {}", x.shape().str(), weight.shape().str(),
-         bias.shape().str());
+Tensor layer_norm(const Tensor& input, const Tensor& scale, const Tensor& shift, float epsilon) {
+  const int rank = input.shape().rank();
+  if (rank < 1 || input.size(-1) == 0 || scale.shape() != Shape{input.size(-1)} ||
+      shift.shape() != scale.shape()) {
+    fail("layer_norm: input {} does not fit weight {} and bias {}", input.shape().str(), scale.shape().str(),
+         shift.shape().str());
   }
+  if (rank == 4)
+    return reshape(layer_norm(reshape(input, {-1, input.size(-1)}), scale, shift, epsilon), input.shape());
+  const Tensor x = contiguous(input), weight = contiguous(scale), bias = contiguous(shift);
   const int width = static_cast<int>(x.size(-1));
   const int64_t rows = x.count() / width;
 

@@ -1,0 +1,1 @@
+ringlet_program(strided_bench SOURCES main.cpp LINK ringlet_train)

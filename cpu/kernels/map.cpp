@@ -1,0 +1,202 @@
+// The strided map. It cuts the work into tiles, and gives each formula only dense rows of floats: an input
+// that lies otherwise is first laid out so in the L1 cache. So every layout shares one short loop for each
+// formula.
+#define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/map.cpp"
+#include <hwy/foreach_target.h>
+
+#include <ringlet/core/strided_elements.hpp>
+#include <ringlet/cpu/kernels/functions-inl.hpp>
+#include <ringlet/cpu/kernels/kernels.hpp>
+#include <ringlet/cpu/kernels/lanes-inl.hpp>
+
+HWY_BEFORE_NAMESPACE();
+namespace ringlet::cpu::HWY_NAMESPACE {
+namespace {
+
+constexpr int64_t kTileFloats = 4096, kMostRows = kTileFloats / kLineFloats;
+constexpr int64_t kSquareSide = 64;  // of a tile that must be transposed
+
+// Element (row, i) is data[row · pitch + (i & mask)]. With a mask of 0, one vector serves a whole row.
+struct Rows {
+  float* data;
+  int64_t pitch, mask = -1;
+};
+
+struct Tile {
+  int64_t rows, columns;
+  Rows arrays[Map::kArrays];
+};
+
+template <class Function>
+HWY_INLINE void sweep(const Tile& shared_tile, const Function& function) {
+  const Tile tile = shared_tile;
+  const auto [out, a, b, c] = tile.arrays;
+  for (int64_t row = 0; row < tile.rows; ++row) {
+    const float *first = a.data + row * a.pitch, *second = b.data + row * b.pitch,
+                *third = c.data + row * c.pitch;
+    float* const to = out.data + row * out.pitch;
+    const int64_t a_mask = a.mask, b_mask = b.mask, c_mask = c.mask;
+    for_each_vector(0, tile.columns, [&](int64_t i, auto lanes) HWY_ATTR {
+      const functions::Numbers result =
+          function(lanes.load(first + (i & a_mask)), lanes.load(second + (i & b_mask)),
+                   lanes.load(third + (i & c_mask)));
+      lanes.store(result.v, to + i);
+    });
+  }
+}
+
+}  // namespace
+
+namespace functions {
+namespace {
+
+void evaluate(Formula formula, const Tile& tile) {
+#define RINGLET_CASE(name, a, b, c, value)                                        \
+  case Formula::name:                                                             \
+    return sweep(tile, []([[maybe_unused]] Numbers a, [[maybe_unused]] Numbers b, \
+                          [[maybe_unused]] Numbers c) HWY_ATTR { return Numbers(value); });
+#define RINGLET_ONE(name, value) RINGLET_CASE(name, a, b, c, value)
+#define RINGLET_TWO(name, value, kept, gradient) \
+  RINGLET_CASE(name, x, p, dy, value) RINGLET_CASE(name##_gradient, kept, p, dy, gradient)
+  switch (formula) {
+    RINGLET_EXACT_FORMULAS(RINGLET_ONE)
+    RINGLET_FLOAT_FORMULAS(RINGLET_ONE)
+    RINGLET_FUNCTIONS(RINGLET_TWO)
+    case Formula::draw:
+      return;
+  }
+#undef RINGLET_CASE
+#undef RINGLET_ONE
+#undef RINGLET_TWO
+}
+
+}  // namespace
+}  // namespace functions
+
+namespace {
+
+// A tile's columns are the map's dimension 0, and its rows are dimension 1.
+class Tiling {
+ public:
+  explicit Tiling(const Map& map) : map_(map) {
+    int crosswise = 0;
+    for (int k = 1; k < Map::kArrays && crosswise == 0; ++k)
+      crosswise = map.crosswise_dimension(map.arrays[k]);
+    if (crosswise > 1) {
+      std::swap(map_.sizes[1], map_.sizes[crosswise]);
+      for (Strided& array : map_.arrays) std::swap(array.strides[1], array.strides[crosswise]);
+    }
+    const int64_t widest = crosswise > 0 ? kTileFloats / std::min(map_.sizes[1], kSquareSide) : kTileFloats;
+    width_ = std::min(map_.sizes[0], widest);
+    height_ = std::min({map_.sizes[1], kTileFloats / width_, kMostRows});
+    across_ = divide_up(map_.sizes[0], width_);
+    down_ = divide_up(map_.sizes[1], height_);
+  }
+
+  int64_t tile_size() const { return width_ * height_; }
+  int64_t tiles() const { return map_.count() / (map_.sizes[0] * map_.sizes[1]) * across_ * down_; }
+
+  void run(int64_t index) const {
+    const int64_t column = index % across_ * width_, row = index / across_ % down_ * height_;
+    Tile tile{std::min(height_, map_.sizes[1] - row), std::min(width_, map_.sizes[0] - column)};
+    int64_t starts[Map::kArrays];
+    for (int k = 0; k < Map::kArrays; ++k) {
+      const int64_t* strides = map_.arrays[k].strides;
+      starts[k] = column * strides[0] + row * strides[1];
+      int64_t rest = index / across_ / down_;
+      for (int dim = 2; dim < map_.rank; rest /= map_.sizes[dim++])
+        starts[k] += rest % map_.sizes[dim] * strides[dim];
+    }
+    if (map_.on_integers) return run_on_integers(tile, starts);
+
+    alignas(64) float staging[Map::kArrays][kTileFloats];
+    const Strided& out = map_.arrays[0];
+    const bool is_direct = has_plain_rows(out);
+    tile.arrays[0] =
+        is_direct ? Rows{floats(out) + starts[0], out.strides[1]} : Rows{staging[0], tile.columns};
+    for (int k = 1; k < Map::kArrays; ++k)
+      tile.arrays[k] = stage(map_.arrays[k], starts[k], tile, staging[k]);
+    functions::evaluate(map_.formula, tile);
+    if (is_direct) return;
+    for_each_element(tile, [&](int64_t r, int64_t i) {
+      store_element(out, offset(out, starts[0], r, i), staging[0][r * tile.columns + i]);
+    });
+  }
+
+ private:
+  static float* floats(const Strided& array) { return static_cast<float*>(array.data); }
+  static bool holds_floats(const Strided& array) {
+    return array.data != nullptr && array.dtype == DType::f32;
+  }
+  bool has_plain_rows(const Strided& array) const {
+    return holds_floats(array) && (array.strides[0] == 1 || map_.sizes[0] == 1);
+  }
+  static int64_t offset(const Strided& array, int64_t start, int64_t row, int64_t column) {
+    return start + row * array.strides[1] + column * array.strides[0];
+  }
+  template <class Body>
+  static void for_each_element(const Tile& tile, const Body& body) {
+    for (int64_t row = 0; row < tile.rows; ++row) {
+      for (int64_t column = 0; column < tile.columns; ++column) body(row, column);
+    }
+  }
+
+  Rows stage(const Strided& shared_input, int64_t start, const Tile& tile, float* room) const {
+    if (has_plain_rows(shared_input)) return {floats(shared_input) + start, shared_input.strides[1]};
+    const Strided input = shared_input;
+    if (input.strides[0] == 0) {
+      const int64_t distinct = input.strides[1] == 0 ? 1 : tile.rows;
+      for (int64_t row = 0; row < distinct; ++row) {
+        store(splat(load_element<float>(input, offset(input, start, row, 0))), room + row * kLanes);
+      }
+      return {room, distinct > 1 ? kLanes : 0, 0};
+    }
+    if (holds_floats(input) && input.strides[1] == 1) {
+      transpose_in_squares(floats(input) + start, input.strides[0], tile.columns, tile.rows, room,
+                           tile.columns);
+    } else if (input.data != nullptr && input.dtype == DType::u8 && input.strides[0] == 1) {
+      for (int64_t row = 0; row < tile.rows; ++row) {
+        const uint8_t* bytes = static_cast<const uint8_t*>(input.data) + offset(input, start, row, 0);
+        for_each_vector(0, tile.columns, [&](int64_t i, auto lanes) HWY_ATTR {
+          lanes.store(hn::ConvertTo(kFloats, load_bytes(bytes + i, lanes)), room + row * tile.columns + i);
+        });
+      }
+    } else {
+      for_each_element(tile, [&](int64_t row, int64_t i) {
+        room[row * tile.columns + i] = load_element<float>(input, offset(input, start, row, i));
+      });
+    }
+    return {room, tile.columns};
+  }
+
+  void run_on_integers(const Tile& tile, const int64_t* starts) const {
+    for_each_element(tile, [&](int64_t row, int64_t column) {
+      const auto at = [&](int k) { return offset(map_.arrays[k], starts[k], row, column); };
+      const auto input = [&](int k) { return load_element<int64_t>(map_.arrays[k], at(k)); };
+      store_element(map_.arrays[0], at(0), evaluate_exactly(map_.formula, input(1), input(2), input(3)));
+    });
+  }
+
+  Map map_;
+  int64_t width_, height_, across_, down_;
+};
+
+void map(const Context& context, const Map& args) {
+  if (args.count() == 0) return;
+  const Tiling tiling(args);
+  // An exponential takes about as long as moving six floats.
+  const int64_t work = tiling.tile_size() * (is_exact(args.formula) ? 3 : 6);
+  parallel_for(context, tiling.tiles(), work, [&](int64_t begin, int64_t end) {
+    for (int64_t tile = begin; tile < end; ++tile) tiling.run(tile);
+  });
+}
+
+}  // namespace
+}  // namespace ringlet::cpu::HWY_NAMESPACE
+HWY_AFTER_NAMESPACE();
+
+#if HWY_ONCE
+namespace ringlet::cpu::kernels {
+RINGLET_EXPORT_KERNEL(map);
+}  // namespace ringlet::cpu::kernels
+#endif
