@@ -43,6 +43,7 @@ void set_sizes(Json& file, const FreshModel& fresh) {
     if (is_gpt2 && size) file.erase(common);
     if (size) file[is_gpt2 ? of_gpt2 : common] = *size;
   };
+  if (fresh.heads || fresh.width) file.erase("head_dim");
   set("n_layer", "num_hidden_layers", fresh.blocks);
   set("n_head", "num_attention_heads", fresh.heads);
   set("n_embd", "hidden_size", fresh.width);
@@ -164,7 +165,10 @@ void ModelFolder::replace_tokenizer(const std::string& folder) {
 }
 
 Tokenizer ModelFolder::tokenizer(bool as_in_format_1) const {
-  return tokenizer_folder_.empty() ? byte_tokenizer() : load_tokenizer(tokenizer_folder_, as_in_format_1);
+  if (as_in_format_1) return load_tokenizer(tokenizer_folder_, true);
+  if (!tokenizer_)
+    tokenizer_ = tokenizer_folder_.empty() ? byte_tokenizer() : load_tokenizer(tokenizer_folder_);
+  return *tokenizer_;
 }
 
 std::string ModelFolder::name() const {

@@ -63,6 +63,7 @@ class ModelFolder {
   std::string path_, weights_path_, tokenizer_folder_;
   bool is_fresh_ = false;
   mutable std::optional<TensorFile> weights_;
+  mutable std::optional<Tokenizer> tokenizer_;
   Architecture architecture_;
   // The configuration and the tokenizer, read at the start, since training may outlast the folder.
   std::map<std::string, std::string> small_files_;

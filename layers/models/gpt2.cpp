@@ -33,7 +33,11 @@ struct Gpt2::Block : Module {
   }
 
   Tensor attend(const Tensor& rows, const Tokens& tokens) const {
-    if (tokens.cache != nullptr) return tokens.cache->attend(index, rows, config.heads);
+    if (tokens.cache != nullptr) {
+      const std::vector<Tensor> parts =
+          chunk(reshape(rows, {rows.size(0), 3 * int64_t{config.heads}, -1}), 3, 1);
+      return flatten(tokens.cache->attend(index, parts[0], parts[1], parts[2]));
+    }
     return causal_attention(rows, tokens.sequences, config.heads, training() ? config.attention_dropout : 0);
   }
 

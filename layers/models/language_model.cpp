@@ -3,23 +3,26 @@
 #include <numeric>
 
 #include <ringlet/core/autograd.hpp>
+#include <ringlet/core/error.hpp>
+#include <ringlet/layers/functional.hpp>
 
 namespace ringlet {
-namespace {
 
-// Rows `first` and up of a matrix, in place.
-Tensor rows_of(const Tensor& matrix, int64_t first, int64_t count) {
-  return matrix.view(first * matrix.size(1), {count, matrix.size(1)});
-}
-
-}  // namespace
-
-Tensor KeyValueCache::attend(int block, const Tensor& qkv, int heads) {
-  if (block == std::ssize(rows_)) rows_.push_back(Tensor::empty({capacity_, qkv.size(1)}));
-  const auto count = static_cast<int32_t>(qkv.size(0));
-  rows_of(rows_[block], length, count).copy_from(qkv);
-  const Tensor all = rows_of(rows_[block], 0, length + count);
-  return rows_of(causal_attention(all, Sequences({length + count}), heads), length, count);
+Tensor KeyValueCache::attend(int block, const Tensor& q, const Tensor& k, const Tensor& v) {
+  const int64_t count = q.size(0), key_heads = k.size(1), size = k.size(2);
+  if (length + count > capacity_ || (length > 0 && count != 1)) {
+    fail("KeyValueCache: {} tokens cannot follow {} in a cache of {}", count, length, capacity_);
+  }
+  const auto append = [&](std::vector<Tensor>& known, const Tensor& fresh) {
+    if (block == std::ssize(known)) known.push_back(Tensor::empty({key_heads, capacity_, size}));
+    slice(known[block], 1, length, length + count).copy_from(transpose(fresh, 0, 1));
+    return slice(known[block], 1, 0, length + count);
+  };
+  const Tensor keys = append(keys_, k), values = append(values_, v);
+  if (length == 0) return causal_attention(q, k, v, Sequences::alike(1, count));
+  // The heads that share a key head go in as its queries, so nothing in the cache is repeated or copied.
+  return reshape(scaled_dot_product_attention(reshape(q, {key_heads, -1, size}), keys, values),
+                 {1, -1, size});
 }
 
 Tensor LanguageModel::next_logits(const std::vector<int32_t>& ids, KeyValueCache& cache) const {
@@ -30,7 +33,7 @@ Tensor LanguageModel::next_logits(const std::vector<int32_t>& ids, KeyValueCache
   const Tensor all =
       states({Tensor::from(ids, {count}), Tensor::from(positions, {count}), Sequences({count}), &cache});
   cache.length += count;
-  return linear(rows_of(all, count - 1, 1), head_);
+  return linear(slice(all, 0, count - 1), head_);
 }
 
 void LanguageModel::initialize(Random& random, double deviation) {

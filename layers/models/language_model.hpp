@@ -23,14 +23,15 @@ class KeyValueCache {
  public:
   explicit KeyValueCache(int64_t capacity) : capacity_(capacity) {}
 
-  // Remembers the new tokens' keys and values, and attends from those tokens alone.
-  Tensor attend(int block, const Tensor& qkv, int heads);
+  // Remembers the new tokens' keys and values, and attends from those tokens alone. All are
+  // [tokens, heads, size]. Only the first call may bring several tokens.
+  Tensor attend(int block, const Tensor& q, const Tensor& k, const Tensor& v);
 
   int32_t length = 0;  // of the sequence before the new tokens
 
  private:
   int64_t capacity_;
-  std::vector<Tensor> rows_;
+  std::vector<Tensor> keys_, values_;  // for each block: [key heads, capacity, size]
 };
 
 // The input of a batch, whose sequences lie end to end.
@@ -52,7 +53,7 @@ class LanguageModel : public Module {
   // Every token's final state, [tokens, width]. The logits are linear(states, head()).
   virtual Tensor states(const Tokens& tokens) const = 0;
   const Tensor& head() const { return head_; }
-  // Appends `ids` to the sequence in `cache`, and returns the logits of the token after them.
+  // Appends a prompt, or one further id, to the sequence in `cache`. Returns the logits of the next token.
   Tensor next_logits(const std::vector<int32_t>& ids, KeyValueCache& cache) const;
 
   // Fresh weights, as transformers makes them: normal matrices, norms that change nothing, and no biases.

@@ -139,7 +139,7 @@ def test_weights_load_from_shards_and_from_the_tied_head(model, held_out_loss):
         ({"n_layer": 5}, "h.4."),
         ({"n_layer": 3}, "h.3."),
         ({"tie_word_embeddings": False}, "lm_head.weight"),
-        ({"model_type": "llama"}, "the model_type is 'llama'"),
+        ({"model_type": "mamba"}, "the model_type is 'mamba'"),
         ({"n_head": 3}, "n_embd 16 must divide into n_head 3"),
         ({"n_embd": "16"}, "n_embd: type must be number"),
         ({"n_layer": 1e12}, "n_layer must be a whole number"),

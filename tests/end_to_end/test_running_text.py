@@ -10,6 +10,7 @@ import statistics
 import struct
 import subprocess
 import sys
+import time
 from collections import Counter
 from collections.abc import Sequence
 from pathlib import Path
@@ -271,14 +272,24 @@ def test_recomputation_takes_under_a_third_of_the_activations(text: Path, tmp_pa
     assert recomputed - none <= (kept - none) / 3
 
 
+def peak_private_mib(*flags: object) -> float:
+    """Pages of the mapped cache do not count: the system can drop them."""
+    process, peak = harness.start("gpt2_ddp", "--device", "cpu", "--nproc", 1, *flags), 0
+    while process.poll() is None:
+        found = re.search(r"RssAnon:\s*(\d+)", Path(f"/proc/{process.pid}/status").read_text())
+        peak = max(peak, int(found[1]) if found else 0)
+        time.sleep(0.01)
+    harness.finish(process)
+    return peak / 1024
+
+
 @pytest.mark.slow
 def test_memory_does_not_grow_with_the_corpus(tmp_path: Path) -> None:
     piece, peaks = prose(400_000).encode(), {}
     for megabytes in (100, 1000):
         with open(tmp_path / "corpus.txt", "wb") as corpus:
             corpus.writelines([piece] * round(megabytes * 1e6 / len(piece)))
-        for start in ("first", "second"):
-            flags = [*TINY, "--pack", "--data", tmp_path / "corpus.txt", "--steps", 20, "--no-eval"]
-            peaks[start, megabytes] = peak_mib(*flags, "--out", tmp_path / f"{start}-{megabytes}")
-    print(peaks)
-    assert all(peaks[start, 1000] <= peaks[start, 100] + 100 for start in ("first", "second"))
+        flags = [*TINY, "--pack", "--data", tmp_path / "corpus.txt", "--steps", 200, "--no-eval"]
+        peaks[megabytes] = peak_private_mib(*flags, "--out", tmp_path / str(megabytes))
+    print(f"private MiB by the corpus's MB: {peaks}")
+    assert 0 < peaks[1000] <= peaks[100] + 100
