@@ -29,6 +29,10 @@ cmake -S example -B found -DCMAKE_PREFIX_PATH="$work/installed/usr" >/dev/null
 cmake --build found
 trains installed/usr/bin/mnist_ddp --data datasets --epochs 3
 trains found/own_model
+cp -r "$root/apps/examples/vision" vision
+cmake -S vision -B vision/build -DCMAKE_PREFIX_PATH="$work/installed/usr" >/dev/null
+cmake --build vision/build --target unet
+vision/build/unet --nproc 2 --device cpu --max-steps 2 --out vision/run
 cp -r "$root/apps/examples/own_rung" rung
 CUDAARCHS=90 cmake -S rung -B rung/build -DCMAKE_PREFIX_PATH="$work/installed/usr" >/dev/null
 cmake --build rung/build
