@@ -18,7 +18,8 @@ constexpr int64_t kCachedPiece = 32768;
 Tensor stretch(const Tensor& floats, int64_t begin, int64_t end) { return floats.view(begin, {end - begin}); }
 
 void add(const Tensor& a, const Tensor& b, const Tensor& sum) {
-  backend().arithmetic(Arithmetic::add, a.data(), b.data(), sum.data(), sum.count());
+  backend().map(
+      Map::over_row(sum.count(), sum.data(), Formula::add, Strided::row(a.data()), Strided::row(b.data())));
 }
 
 }  // namespace

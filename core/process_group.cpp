@@ -25,7 +25,12 @@ void check_shares(const char* op, const Tensor& share, const Tensor& whole, int 
   }
 }
 
+// An op's result may lie as its input did, and moves to the default layout when its address is first taken.
+// That must come before another stream, or a second handle, refers to its memory.
+void settle(const Tensor& tensor) { tensor.raw_data(); }
+
 void sum_in_rank_order(ProcessGroup& group, const Tensor& tensor) {
+  settle(tensor);
   const int64_t count = tensor.count();
   const Tensor own = tensor.detach().view(0, {count}), all = Tensor::empty({group.size() * count});
   group.all_gather(own, all);
@@ -118,6 +123,8 @@ void ProcessGroup::submit(const Collective& collective) {
   if (kind != Collective::Kind::all_reduce) require_whole_step(name);
   const size_t bytes = input.defined() ? input.bytes() : 0;
   Journal::note_collective(*this, name, bytes);
+  settle(input);
+  settle(output);
   if (output.defined()) output.note_write();
   if (size_ == 1) {
     if (!output.is(input)) output.copy_from(input.detach().view(0, output.shape()));

@@ -86,7 +86,9 @@ class Supervisor {
 
   int run() {
     while (reap() > 0) {
+      const auto before = comm::Clock::now();
       const int signal = signals_.take();
+      excuse_pause(comm::Clock::now() - before);
       if (is_stop_signal(signal)) on_stop_signal(signal);
       find_frozen();
       if (comm::Clock::now() >= deadline_) kill_all();
@@ -150,6 +152,14 @@ class Supervisor {
       running += rank.end ? 0 : 1;
     }
     return running;
+  }
+
+  // While this process was suspended too, the ranks were not frozen: the whole job was.
+  void excuse_pause(comm::Clock::duration wait) {
+    if (wait < std::chrono::seconds(1)) return;
+    for (Rank& rank : ranks_) {
+      if (rank.freezes_at != comm::Deadline::max()) rank.freezes_at += wait;
+    }
   }
 
   // The ranks watch each other, but nobody watches one that is alone, or the last to exit.

@@ -93,11 +93,11 @@ Tensor adaptive_max_pool2d(const Tensor& x, Pair size);
 // [n, c, h, w] to [n, c]
 Tensor global_average_pool(const Tensor& x);
 
-enum class Sampling { nearest, bilinear };
+enum class Resampling { nearest, bilinear };
 struct InterpolateOptions {
   Pair size = 0;  // give this or the next
   double scale_factor = 0;
-  Sampling mode = Sampling::nearest;
+  Resampling mode = Resampling::nearest;
   bool align_corners = false;
 };
 Tensor interpolate(const Tensor& x, const InterpolateOptions& options);

@@ -152,7 +152,7 @@ class Plan {
   // Whether the file has this tensor, with any number of rows.
   bool rows_fit(const NamedTensor& named) const {
     const StoredTensor* stored = matcher_.find(named.name);
-    const auto sizes = named.tensor.shape().sizes();
+    const std::span<const int64_t> sizes = named.tensor.shape().sizes();
     return stored != nullptr && !stored->shape.empty() && !sizes.empty() &&
            std::ranges::equal(std::span(stored->shape).subspan(1), sizes.subspan(1));
   }

@@ -253,12 +253,12 @@ void gemm(const Context& context, const Gemm& args) {
 void batched_gemm(const Context& context, const BatchedGemm& args) {
   if (args.batch == 0 || args.m == 0 || args.n == 0) return;
   if (args.k == 0) return context.memory.fill(args.c, args.batch * args.m * args.n, 0);
-  // Threads take whole products while there is one for each. They share the rest, if those are large enough.
+  // Threads take whole products while there is one for each of those that could share one, and share the
+  // rest.
   const PitchedGemm first = product_number(args, 0);
-  const bool large = GemmPlan(context, first).parts == context.threads;
-  const int64_t whole = args.batch == 1 ? 0 : args.batch - (large ? args.batch % context.threads : 0);
+  const int64_t whole = args.batch == 1 ? 0 : args.batch - args.batch % GemmPlan(context, first).parts;
   if (whole > 0) {
-    const GemmPlan plan({context.memory, 1}, first);
+    const GemmPlan plan(context, first, /*is_shared=*/false);
     const int parts =
         threads_for(context, whole, args.m * args.n * (1 + args.k / 8) + (args.m + args.n) * args.k);
     const int64_t floats = plan.a_floats + plan.b_floats;

@@ -19,11 +19,11 @@ GemmPlan::Split choose_split(const Gemm& args, int64_t parts, int64_t width) {
 
 }  // namespace
 
-GemmPlan::GemmPlan(const Context& context, const PitchedGemm& args) {
+GemmPlan::GemmPlan(const Context& context, const PitchedGemm& args, bool is_shared) {
   const int64_t m = args.m;
   const int64_t n = args.n;
   const int64_t k = args.k;
-  parts = threads_for(context, std::max(m, n), std::min(m, n) * (1 + k / 8) + k);
+  if (is_shared) parts = threads_for(context, std::max(m, n), std::min(m, n) * (1 + k / 8) + k);
   split = choose_split(args, parts, kernel.width);
   const int64_t rows = split == Split::rows ? divide_up(m, parts) + kTileRows : m;
   const int64_t columns = split == Split::columns ? round_up(divide_up(n, parts), kernel.lanes) : n;

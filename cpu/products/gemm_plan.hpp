@@ -22,7 +22,7 @@ struct GemmPlan {
   static constexpr int64_t kFewRows = 36;
   enum class Split { rows, columns, depth };
 
-  GemmPlan(const Context& context, const PitchedGemm& args);
+  GemmPlan(const Context& context, const PitchedGemm& args, bool is_shared = true);
   Box share_of(const Gemm& args, int part) const;
 
   TileKernel kernel = tile_kernel();

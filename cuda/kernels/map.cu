@@ -8,6 +8,7 @@
 
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/core/strided_elements.hpp>
+#include <ringlet/core/tensor.hpp>
 #include <ringlet/cuda/kernels/kernels.hpp>
 #include <ringlet/cuda/kernels/spread.cuh>
 #include <ringlet/cuda/kernels/tiles/divisor.cuh>

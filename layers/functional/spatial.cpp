@@ -69,7 +69,7 @@ Tensor resample(const Tensor& x, int dim, int64_t out, const InterpolateOptions&
   const auto picked = [&](const Tensor& places) {
     return index_select(x, dim, minimum(to(places, DType::i32), in - 1));
   };
-  if (options.mode == Sampling::nearest) return picked(arange(out) * step);
+  if (options.mode == Resampling::nearest) return picked(arange(out) * step);
 
   const float corner_step = out > 1 ? static_cast<float>(in - 1) / static_cast<float>(out - 1) : 0;
   const Tensor places =
@@ -131,7 +131,7 @@ Tensor interpolate(const Tensor& x, const InterpolateOptions& options) {
   require_rank("interpolate", x, 4);
   if ((options.size == 0) == (options.scale_factor == 0))
     fail("interpolate: give either a size or a scale factor");
-  if (options.align_corners && options.mode == Sampling::nearest)
+  if (options.align_corners && options.mode == Resampling::nearest)
     fail("interpolate: nearest has no corners to align");
   const auto size = [&](int dim, int given) {
     return given != 0

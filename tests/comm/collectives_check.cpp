@@ -5,6 +5,7 @@
 #include <random>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/ops.hpp>
 #include <ringlet/train/launch.hpp>
 
 namespace ringlet {
@@ -96,6 +97,17 @@ void check_replicas(World& world) {
   }
 }
 
+// An op's result lies as its input did, here crosswise, until something needs its address.
+void check_crosswise_results(ProcessGroup& group) {
+  for (const auto sharding : {ProcessGroup::Sharding::one_a_rank, ProcessGroup::Sharding::none}) {
+    const Tensor crosswise = permute(Tensor::from(input_of(group.rank(), 600), {20, 30}), {1, 0}) * 1;
+    group.sharding = sharding;
+    group.all_reduce(crosswise);
+    expect(permute(crosswise, {1, 0}).values() == reduced(group.size(), 600, ReduceOp::sum),
+           "all_reduce of a crosswise result");
+  }
+}
+
 void check_bytes(World& world) {
   const auto text_of = [](int rank) { return std::string(rank * 300'000, static_cast<char>(rank)); };
   const std::vector<std::string> gathered = world.all_gather(text_of(world.rank()));
@@ -142,6 +154,7 @@ void check_all(World& world) {
     }
   }
   check_replicas(world);
+  check_crosswise_results(world.group());
   check_bytes(world);
   if (world.is_main()) fmt::print("checked {} ranks on {}\n", world.size(), world.group().name());
 }

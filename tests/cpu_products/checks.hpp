@@ -6,6 +6,7 @@
 
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
 #include <limits>
@@ -59,6 +60,19 @@ inline void check_everywhere(const Values& expected, const Kernel& kernel, float
     }
   }
   use_instruction_set(instruction_sets().front());
+
+  std::vector<Values> outs(2, Values(expected.size(), std::numeric_limits<float>::quiet_NaN()));
+  for (const int threads : {1, 2}) {
+    fix_parts(threads);
+    kernel({memory(), threads}, outs[threads - 1].data());
+  }
+  fix_parts(0);
+  const auto is_close = [&](float got, float want) {
+    return got == want || std::abs(got - want) <= tolerance;
+  };
+  INFO("in fixed parts");
+  CHECK(std::ranges::equal(outs[0], expected, is_close));
+  CHECK(outs[0] == outs[1]);
 }
 
 }  // namespace ringlet::cpu

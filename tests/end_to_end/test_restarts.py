@@ -38,6 +38,24 @@ def test_a_job_goes_on_in_its_folder(tmp_path: Path, ranks: int, fault: int) -> 
     assert ("was killed by SIGKILL" if fault == signal.SIGKILL else "froze") in stderr
 
 
+def test_a_job_that_is_suspended_rank_by_rank_has_not_frozen(tmp_path: Path) -> None:
+    job = harness.start(
+        "toy_ddp", *TOY, *jobs.FOREVER, "--nproc", 1, "--max-restarts", 1, "--timeout", 0.5, cwd=tmp_path
+    )
+    harness.wait_until(lambda: list(tmp_path.glob("runs/*/checkpoint.safetensors")))
+    (rank,) = ranks_of(job)
+    for pid, sent, pause in (
+        (rank, signal.SIGSTOP, 0.3),
+        (job.pid, signal.SIGSTOP, 2),
+        (job.pid, signal.SIGCONT, 0.2),
+        (rank, signal.SIGCONT, 0),
+    ):
+        os.kill(pid, sent)
+        time.sleep(pause)
+    job.terminate()
+    assert "again" not in harness.finish(job, status=143).stderr
+
+
 def test_every_host_starts_its_ranks_again(tmp_path: Path) -> None:
     flags = (*TOY, *jobs.FOREVER, "--max-restarts", 1, "--nproc", 1, "--nnodes", 2)
     flags += ("--master-addr", "localhost", "--master-port", jobs.free_port())

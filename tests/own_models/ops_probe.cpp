@@ -118,10 +118,10 @@ void pictures(Probe& p) {
   p("adaptive_max_pool2d", adaptive_max_pool2d(image, {4, 3}));
   p("nearest", interpolate(image, {.size = {10, 4}}));
   p("nearest by a factor", interpolate(image, {.scale_factor = 1.5}));
-  p("bilinear", interpolate(image, {.size = {5, 20}, .mode = Sampling::bilinear}));
-  p("bilinear by a factor", interpolate(image, {.scale_factor = 1.5, .mode = Sampling::bilinear}));
+  p("bilinear", interpolate(image, {.size = {5, 20}, .mode = Resampling::bilinear}));
+  p("bilinear by a factor", interpolate(image, {.scale_factor = 1.5, .mode = Resampling::bilinear}));
   p("bilinear with corners",
-    interpolate(image, {.scale_factor = 2, .mode = Sampling::bilinear, .align_corners = true}));
+    interpolate(image, {.scale_factor = 2, .mode = Resampling::bilinear, .align_corners = true}));
 
   Conv2d conv(6, 4, {2, 3}, {.stride = {2, 1}, .padding = {0, 2}, .groups = 2, .dilation = {1, 2}});
   p("Conv2d", conv, conv(flip(image, 3)));

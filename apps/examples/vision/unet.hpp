@@ -27,7 +27,7 @@ struct UNet : rl::Module {
   rl::Tensor forward(const rl::Tensor& images) override {
     const rl::Tensor fine = down1(images), coarse = down2(rl::max_pool2d(fine));
     rl::Tensor x = up2(rl::cat({grow(bottom(rl::max_pool2d(coarse))), coarse}, 1));
-    x = rl::interpolate(x, {.scale_factor = 2, .mode = rl::Sampling::bilinear});
+    x = rl::interpolate(x, {.scale_factor = 2, .mode = rl::Resampling::bilinear});
     return head(up1(rl::cat({x, fine}, 1)));
   }
 };

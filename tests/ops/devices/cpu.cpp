@@ -6,8 +6,10 @@ namespace ringlet::table {
 
 std::vector<Setup> setups() {
   std::vector<Setup> all;
-  const auto add = [&](const std::string& name, const std::string& set, const BackendOptions& options) {
-    all.push_back({name, options, [set](const BackendOptions& chosen) {
+  const auto add = [&](const std::string& name, const std::string& set, const BackendOptions& options,
+                       bool fixes_parts = false) {
+    all.push_back({name, options, [set, fixes_parts](const BackendOptions& chosen) {
+                     cpu::fix_parts(fixes_parts ? chosen.threads : 0);
                      cpu::use_instruction_set(set);
                      return cpu::make_backend(chosen);
                    }});
@@ -16,6 +18,7 @@ std::vector<Setup> setups() {
     add(set + " on 1 thread", set, {.threads = 1});
     add(set + " on 3 threads", set, {.threads = 3});
   }
+  add("fixed parts", cpu::instruction_sets().front(), {.threads = 1}, true);
   add("vendor", cpu::instruction_sets().front(), {.kernels = Kernels::vendor});
   return all;
 }
