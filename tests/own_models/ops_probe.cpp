@@ -111,9 +111,11 @@ void reductions_and_products(Probe& p) {
 }
 
 void pictures(Probe& p) {
-  const Tensor image = p["image"], signal = select(image, 2, 0);
+  const Tensor image = p["image"];
+  // A graph serves one backward pass, so each case takes its views afresh.
+  const auto signal = [&] { return select(image, 2, 0); };
   p("avg_pool2d", avg_pool2d(image, {.kernel = {3, 2}, .stride = {1, 2}, .padding = 1}));
-  p("pools of a signal", max_pool1d(signal, {3}) + avg_pool1d(signal, {3}) + adaptive_avg_pool1d(signal, 3));
+  p("pools of a signal", max_pool1d(signal(), {3}) + avg_pool1d(signal(), {3}) + adaptive_avg_pool1d(signal(), 3));
   p("adaptive_avg_pool2d", adaptive_avg_pool2d(image, {3, 11}));
   p("adaptive_max_pool2d", adaptive_max_pool2d(image, {4, 3}));
   p("nearest", interpolate(image, {.size = {10, 4}}));
@@ -126,23 +128,25 @@ void pictures(Probe& p) {
   Conv2d conv(6, 4, {2, 3}, {.stride = {2, 1}, .padding = {0, 2}, .groups = 2, .dilation = {1, 2}});
   p("Conv2d", conv, conv(flip(image, 3)));
   Conv1d conv1(6, 9, 3, {.stride = 2, .padding = 2, .groups = 3, .dilation = 2});
-  p("Conv1d", conv1, conv1(signal));
+  p("Conv1d", conv1, conv1(signal()));
   ConvTranspose2d grow(6, 4, 3, {.stride = 2, .padding = 1, .groups = 2}, Bias::yes, {1, 0});
   p("ConvTranspose2d", grow, grow(image));
   p("conv_transpose1d",
-    conv_transpose1d(signal, reshape(select(signal, 0, 0), {6, 3, 3}), {}, {.stride = 2}, 1));
+    conv_transpose1d(signal(), reshape(select(signal(), 0, 0), {6, 3, 3}), {}, {.stride = 2}, 1));
   GroupNorm groups(2, 6);
   groups.weight.copy_from(arange(6) - 1.5);
   p("GroupNorm", groups, groups(image + 100));
   BatchNorm1d norm(6);
-  p("BatchNorm1d", norm, norm(signal));
+  p("BatchNorm1d", norm, norm(signal()));
 }
 
 void sequences(Probe& p) {
-  const Tensor image = p["image"], x = p["x"], keys = slice(image, 1, 0, 2), values = slice(image, 1, 2, 4);
-  p("attention", scaled_dot_product_attention(image, keys, values, {.scale = 0.2F}));
-  p("causal attention", scaled_dot_product_attention(image, keys, values, {.is_causal = true}));
-  p("masked attention", scaled_dot_product_attention(image, keys, values, {.mask = p["sees"]}));
+  const Tensor image = p["image"], x = p["x"];
+  const auto keys = [&] { return slice(image, 1, 0, 2); };
+  const auto values = [&] { return slice(image, 1, 2, 4); };
+  p("attention", scaled_dot_product_attention(image, keys(), values(), {.scale = 0.2F}));
+  p("causal attention", scaled_dot_product_attention(image, keys(), values(), {.is_causal = true}));
+  p("masked attention", scaled_dot_product_attention(image, keys(), values(), {.mask = p["sees"]}));
   p("cross attention",
     scaled_dot_product_attention(x, slice(x, 1, 1), exp(slice(x, 1, 1)), {.mask = slice(p["row"], 0, 2)}));
   p("rms_norm", rms_norm(x, p["row"], 1e-6F));
@@ -158,14 +162,15 @@ void sequences(Probe& p) {
 }
 
 void losses(Probe& p) {
-  const Tensor x = p["x"], logits = permute(x, {1, 2, 0}), weight = abs(p["row"].detach()), ids = p["ids"];
-  const Tensor soft = softmax(flip(logits.detach(), 0), 1), gaps = masked_fill(ids, ids == 1, -100);
-  p("cross_entropy", cross_entropy(logits, ids));
-  p("ignored by default", cross_entropy(logits, gaps));
-  p("weighted", cross_entropy(logits, ids, {.weight = weight, .ignore_index = 2, .label_smoothing = 0.1F}));
-  p("unreduced", cross_entropy(logits, gaps, {.weight = weight, .reduction = Reduction::none}));
+  const Tensor x = p["x"], weight = abs(p["row"].detach()), ids = p["ids"];
+  const auto logits = [&] { return permute(x, {1, 2, 0}); };
+  const Tensor soft = softmax(flip(logits().detach(), 0), 1), gaps = masked_fill(ids, ids == 1, -100);
+  p("cross_entropy", cross_entropy(logits(), ids));
+  p("ignored by default", cross_entropy(logits(), gaps));
+  p("weighted", cross_entropy(logits(), ids, {.weight = weight, .ignore_index = 2, .label_smoothing = 0.1F}));
+  p("unreduced", cross_entropy(logits(), gaps, {.weight = weight, .reduction = Reduction::none}));
   p("soft targets",
-    cross_entropy(logits, soft) + cross_entropy(logits, soft, {.weight = weight, .label_smoothing = 0.2F}));
+    cross_entropy(logits(), soft) + cross_entropy(logits(), soft, {.weight = weight, .label_smoothing = 0.2F}));
   const Tensor chances = sigmoid(flip(x.detach(), 2));
   p("binary", binary_cross_entropy_with_logits(40 * x, chances, Reduction::none, weight) +
                   binary_cross_entropy_with_logits(x, chances));

@@ -64,7 +64,7 @@ def test_the_report_replaces_only_its_part_and_marks_a_miss(tmp_path):
     readme = tmp_path / "README.md"
     readme.write_text(page.read_text())
     report.write_report(results, page, readme)
-    assert "| 1 rank, 2 threads |  |  |  | 4.0 |  |  |  |\n| 2 ranks |  |  |" in readme.read_text()
+    assert "| 1 rank, 2 threads |  |  |  | 4.0 |  |  |  |  |  |\n| 2 ranks |  |  |" in readme.read_text()
     assert "25% to 25%" in readme.read_text() and readme.read_text().endswith("\nafter\n")
 
     text = page.read_text()

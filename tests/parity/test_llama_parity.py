@@ -97,7 +97,7 @@ def test_from_scratch_with_recomputation_and_dropout(data: Path, tmp_path: Path)
         "--n-embd",
         32,
     ]
-    flags += ["--pack", "--data", data, "--max-length", 16, "--steps", 20, "--lr", 0.02, "--dropout", 0.1]
+    flags += ["--pack", "--data", data, "--max-length", 16, "--steps", 40, "--lr", 0.02, "--dropout", 0.1]
     gpt2_ddp(*flags, "--out", tmp_path / "kept", "--bucket-mb", 0, ranks=2)
     gpt2_ddp(*flags, "--out", tmp_path / "run", "--bucket-mb", 0, "--recompute", ranks=2)
     kept, recomputed = (
