@@ -4,10 +4,13 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/kernels/map.cpp"
 #include <hwy/foreach_target.h>
 
+#include <hwy/cache_control.h>
+
 #include <ringlet/core/strided_elements.hpp>
 #include <ringlet/cpu/kernels/functions-inl.hpp>
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/kernels/lanes-inl.hpp>
+#include <ringlet/cpu/products/lookahead.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
@@ -15,6 +18,10 @@ namespace {
 
 constexpr int64_t kTileFloats = 4096, kMostRows = kTileFloats / kLineFloats;
 constexpr int64_t kSquareSide = 64;  // of a tile that must be transposed
+// A transpose that no cache holds takes larger tiles, since memory is slow in short runs.
+constexpr int64_t kUncachedFloats = 4 << 20, kWideSide = 128;
+constexpr int64_t kStagingFloats = kWideSide * staggered(kWideSide);
+constexpr int64_t kSmallSlab = 32768, kStripFloats = 256;
 
 // Element (row, i) is data[row · pitch + (i & mask)]. With a mask of 0, one vector serves a whole row.
 struct Rows {
@@ -25,6 +32,13 @@ struct Rows {
 struct Tile {
   int64_t rows, columns;
   Rows arrays[Map::kArrays];
+
+  Tile rows_from(int64_t first, int64_t most) const {
+    Tile part = *this;
+    part.rows = std::min(most, rows - first);
+    for (Rows& array : part.arrays) array.data += first * array.pitch;
+    return part;
+  }
 };
 
 template <class Function>
@@ -86,18 +100,24 @@ class Tiling {
       std::swap(map_.sizes[1], map_.sizes[crosswise]);
       for (Strided& array : map_.arrays) std::swap(array.strides[1], array.strides[crosswise]);
     }
+    const bool is_uncached = map.count() >= kUncachedFloats;
+    streams_ = is_uncached && crosswise > 0 && std::min(map_.sizes[0], map_.sizes[1]) >= 2 * kWideSide;
     const int64_t widest = crosswise > 0 ? kTileFloats / std::min(map_.sizes[1], kSquareSide) : kTileFloats;
-    width_ = std::min(map_.sizes[0], widest);
-    height_ = std::min({map_.sizes[1], kTileFloats / width_, kMostRows});
+    width_ = streams_ ? kWideSide : std::min(map_.sizes[0], widest);
+    height_ = streams_ ? kWideSide : std::min({map_.sizes[1], kTileFloats / width_, kMostRows});
     across_ = divide_up(map_.sizes[0], width_);
     down_ = divide_up(map_.sizes[1], height_);
+    const int64_t slabs = map_.sizes[map_.rank - 1];
+    if (is_uncached && map_.rank > 2 && map.count() / slabs <= kSmallSlab) slab_tiles_ = tiles() / slabs;
   }
 
   int64_t tile_size() const { return width_ * height_; }
   int64_t tiles() const { return map_.count() / (map_.sizes[0] * map_.sizes[1]) * across_ * down_; }
 
   void run(int64_t index) const {
-    const int64_t column = index % across_ * width_, row = index / across_ % down_ * height_;
+    // Going down first follows a crosswise input through its memory.
+    const int64_t column = (streams_ ? index / down_ : index) % across_ * width_;
+    const int64_t row = (streams_ ? index : index / across_) % down_ * height_;
     Tile tile{std::min(height_, map_.sizes[1] - row), std::min(width_, map_.sizes[0] - column)};
     int64_t starts[Map::kArrays];
     for (int k = 0; k < Map::kArrays; ++k) {
@@ -109,15 +129,29 @@ class Tiling {
     }
     if (map_.on_integers) return run_on_integers(tile, starts);
 
-    alignas(64) float staging[Map::kArrays][kTileFloats];
+    Lookahead ahead;
+    if (streams_ || slab_tiles_ > 1) plan_ahead(ahead, index, tile, starts);
+    alignas(64) float staging[Map::kArrays][kStagingFloats];
     const Strided& out = map_.arrays[0];
-    const bool is_direct = has_plain_rows(out);
+    const bool bypasses_cache = streams_ && has_plain_rows(out) && is_whole_lines(out, starts[0], tile);
+    const bool is_direct = has_plain_rows(out) && !bypasses_cache;
     tile.arrays[0] =
         is_direct ? Rows{floats(out) + starts[0], out.strides[1]} : Rows{staging[0], tile.columns};
     for (int k = 1; k < Map::kArrays; ++k)
-      tile.arrays[k] = stage(map_.arrays[k], starts[k], tile, staging[k]);
-    functions::evaluate(map_.formula, tile);
-    if (is_direct) return;
+      tile.arrays[k] = stage(map_.arrays[k], starts[k], tile, staging[k], ahead);
+
+    // In strips, with a few requests between them: a burst of requests would only be dropped.
+    const int64_t strip_rows =
+        ahead.done() && !bypasses_cache ? tile.rows : divide_up(kStripFloats, tile.columns);
+    for (int64_t first = 0; first < tile.rows; first += strip_rows) {
+      Tile strip = tile.rows_from(first, strip_rows);
+      if (bypasses_cache) strip.arrays[0].data = staging[0];
+      if (!ahead.done()) ahead.round();
+      functions::evaluate(map_.formula, strip);
+      if (bypasses_cache) stream_out(strip, floats(out) + offset(out, starts[0], first, 0), out.strides[1]);
+    }
+    if (bypasses_cache) hwy::FlushStream();
+    if (has_plain_rows(out)) return;
     for_each_element(tile, [&](int64_t r, int64_t i) {
       store_element(out, offset(out, starts[0], r, i), staging[0][r * tile.columns + i]);
     });
@@ -141,7 +175,44 @@ class Tiling {
     }
   }
 
-  Rows stage(const Strided& shared_input, int64_t start, const Tile& tile, float* room) const {
+  static bool is_whole_lines(const Strided& array, int64_t start, const Tile& tile) {
+    const auto place =
+        static_cast<int64_t>(reinterpret_cast<uintptr_t>(floats(array) + start) / sizeof(float));
+    return (place | array.strides[1] | tile.columns) % kLineFloats == 0;
+  }
+
+  // Past the cache, which would first read each line, with no run long enough to fetch ahead.
+  static void stream_out(const Tile& tile, float* to, int64_t pitch) {
+    const float* from = tile.arrays[0].data;
+    for (int64_t row = 0; row < tile.rows; ++row, from += tile.columns, to += pitch) {
+      for (int64_t i = 0; i < tile.columns; i += kLanes) hn::Stream(load(from + i), kFloats, to + i);
+    }
+  }
+
+  // The processor follows long runs by itself, but cannot foresee a tile's many short ones. A slab, one step
+  // along the outermost dimension, comes fastest from front to back, so each tile asks for its share of the
+  // next.
+  void plan_ahead(Lookahead& ahead, int64_t index, const Tile& tile, const int64_t* starts) const {
+    int64_t rounds = divide_up(tile.rows * tile.columns, kStripFloats);
+    for (int k = streams_ ? 1 : 0; k < Map::kArrays; ++k) {
+      const Strided& array = map_.arrays[k];
+      if (!holds_floats(array)) continue;
+      const int64_t *strides = array.strides, slab = strides[map_.rank - 1];
+      const bool is_crosswise = strides[0] > 1 && strides[1] == 1;
+      if (is_crosswise) rounds += divide_up(tile.rows * tile.columns, kStripFloats);
+      if (streams_) {
+        const float* below = floats(array) + offset(array, starts[k], tile.rows, 0);
+        if (is_crosswise) ahead.add(below, tile.columns, tile.rows, strides[0]);
+        if (strides[0] == 1 && strides[1] != 0) ahead.add(below, tile.rows, tile.columns, strides[1]);
+      } else if (slab == slab_tiles_ * tile_size()) {
+        ahead.add(floats(array) + (index + slab_tiles_) * tile_size(), 1, tile_size(), tile_size());
+      }
+    }
+    ahead.spread_over(rounds);
+  }
+
+  Rows stage(const Strided& shared_input, int64_t start, const Tile& tile, float* room,
+             Lookahead& ahead) const {
     if (has_plain_rows(shared_input)) return {floats(shared_input) + start, shared_input.strides[1]};
     const Strided input = shared_input;
     if (input.strides[0] == 0) {
@@ -152,9 +223,17 @@ class Tiling {
       return {room, distinct > 1 ? kLanes : 0, 0};
     }
     if (holds_floats(input) && input.strides[1] == 1) {
-      transpose_in_squares(floats(input) + start, input.strides[0], tile.columns, tile.rows, room,
-                           tile.columns);
-    } else if (input.data != nullptr && input.dtype == DType::u8 && input.strides[0] == 1) {
+      const int64_t band =
+          ahead.done() ? tile.columns : round_up(divide_up(kStripFloats, tile.rows), kSquare);
+      const int64_t pitch = streams_ ? staggered(kWideSide) : tile.columns;
+      for (int64_t first = 0; first < tile.columns; first += band) {
+        if (!ahead.done()) ahead.round();
+        transpose_in_squares(floats(input) + offset(input, start, 0, first), input.strides[0],
+                             std::min(band, tile.columns - first), tile.rows, room + first, pitch);
+      }
+      return {room, pitch};
+    }
+    if (input.data != nullptr && input.dtype == DType::u8 && input.strides[0] == 1) {
       for (int64_t row = 0; row < tile.rows; ++row) {
         const uint8_t* bytes = static_cast<const uint8_t*>(input.data) + offset(input, start, row, 0);
         for_each_vector(0, tile.columns, [&](int64_t i, auto lanes) HWY_ATTR {
@@ -178,7 +257,8 @@ class Tiling {
   }
 
   Map map_;
-  int64_t width_, height_, across_, down_;
+  bool streams_;
+  int64_t width_, height_, across_, down_, slab_tiles_ = 0;
 };
 
 void map(const Context& context, const Map& args) {

@@ -37,7 +37,7 @@ struct Totals {
     Vec a = of_nothing(), b = a, c = a, d = a;
     int64_t i = 0;
     for (; i + 4 * kLanes <= length; i += 4 * kLanes) {
-      prefetch_ahead(x + i);
+      for (int line = 0; line < 4 * kLanes; line += kLineFloats) prefetch_ahead(x + i + line);
       a = add(a, load(x + i));
       b = add(b, load(x + i + kLanes));
       c = add(c, load(x + i + 2 * kLanes));

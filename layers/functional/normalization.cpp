@@ -26,16 +26,19 @@ Tensor group_norm(const Tensor& x, int64_t groups, const Tensor& weight, const T
   }
   check_fits("group_norm", "weight", weight, {x.size(1)}, x);
   check_fits("group_norm", "bias", bias, {x.size(1)}, x);
-  const Shape by_group = {x.size(0), groups, x.size(1) / groups, row_size(x) / x.size(1)};
+  const int64_t samples = x.size(0), channels = x.size(1), places = row_size(x) / channels;
   const auto by_channel = [&](const Tensor& each, float absent) {
-    return each.defined() ? Operand(reshape(each, {groups, -1, 1})) : Operand(absent);
+    return each.defined() ? Operand(reshape(each, {channels, 1})) : Operand(absent);
   };
-  // A statistic is spread over its channels first, which makes them one long row in a picture's memory.
-  const Tensor grouped = reshape(x, by_group), spread = ones({by_group[2], 1});
-  const Tensor centred = grouped - mean(grouped, {2, 3}, true) * spread;
-  const float share = static_cast<float>(groups) / static_cast<float>(row_size(x));
-  const Tensor scale =
-      rsqrt(affine(sum_of_squares(centred, {2, 3}, true) * spread, share, epsilon)) * by_channel(weight, 1);
+  // From each channel's sum to the mean of its group, again for each channel.
+  const auto group_means = [&](const Tensor& sums) {
+    const Tensor grouped = reshape(sums, {samples, groups, channels / groups});
+    return reshape(expand(mean(grouped, 2, true) / static_cast<float>(places), grouped.shape()),
+                   sums.shape());
+  };
+  const Tensor rows = reshape(x, {samples, channels, places});
+  const Tensor centred = rows - group_means(sum(rows, 2, true));
+  const Tensor scale = rsqrt(group_means(sum_of_squares(centred, 2, true)) + epsilon) * by_channel(weight, 1);
   return reshape(multiply_add(centred, scale, by_channel(bias, 0)), x.shape());
 }
 
