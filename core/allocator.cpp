@@ -90,7 +90,8 @@ void CachingAllocator::trim() {
 
 CachingAllocator::Blocks::iterator CachingAllocator::add_segment(size_t bytes) {
   // The idle segments are all too small, and growing batches would leave ever more of them behind. Since
-  // segments only give way to larger ones, a repeated step soon finds all that it needs.
+  // segments only give way to larger ones, a repeated step soon finds all that it needs. A segment
+  // that a small block has moved into must stay, so the largest tensor may for a while take twice its size.
   if (!system_.keeps_segments) trim();
   void* memory = system_.allocate(bytes);
   if (memory == nullptr) fail_out_of_memory(bytes, reserved_);

@@ -69,9 +69,13 @@ TEST_CASE("growing batches need little more memory than shrinking ones") {
     for (size_t step = 1; step <= 30; ++step) {
       const size_t rows = growing ? step : 31 - step;
       std::vector<void*> blocks;
-      for (const size_t row_bytes : {100, 50'000, 300'000, 100, 2'000'000, 50'000}) {
-        blocks.push_back(system.allocator.allocate(rows * row_bytes));
+      // A transformer's layers, then its logits.
+      for (int layer = 0; layer < 6; ++layer) {
+        for (const size_t row_bytes : {100, 50'000, 150'000, 200'000}) {
+          blocks.push_back(system.allocator.allocate(rows * row_bytes));
+        }
       }
+      blocks.push_back(system.allocator.allocate(rows * 2'000'000));
       most = std::max(most, system.held);
       for (void* block : blocks) system.allocator.release(block);
     }
