@@ -41,7 +41,7 @@ class Channel {
     read_.wait_past(written - kSlots, may_spin);
     Slot& slot = slots_[written % kSlots];
     slot.tag = tag;
-    std::ranges::copy(bytes, slot.bytes);
+    std::copy_n(bytes.data(), bytes.size(), slot.bytes);  // GCC 12's ranges::copy would go byte by byte
     bytes_written_ += std::ssize(bytes);
     written_.raise();
   }

@@ -76,7 +76,7 @@ void Ring::reduce_scatter(std::span<const float> input, std::span<float> output,
 // The second half.
 void Ring::all_gather(std::span<const std::byte> input, std::span<std::byte> output) {
   const std::span<std::byte> own = part(output, rank_, size_);
-  if (own.data() != input.data()) std::ranges::copy(input, own.begin());
+  if (own.data() != input.data()) std::copy_n(input.data(), input.size(), own.data());
   for (size_t start = 0; start < input.size(); start += kSlotBytes) {
     const auto chunk = [&](int steps) {
       return slice(part(output, behind(steps), size_), start, kSlotBytes);
