@@ -16,6 +16,7 @@ RECIPES = ("linear", "mlp", "toy", "cnn", "resnet18", "mobilenet", "gpt2", "vit"
 CORES = 2
 ALL_REDUCE_BYTES = {"31k": 31400, "25m": 25 << 20}
 STREAMED_PER_CLASS = (4, 40)
+SHARDS = (2, 6, 12)
 # MxNxK, and whether each operand is stored as it is used or transposed.
 LARGE_PRODUCTS = ("2048x2048x2048:nn", "568x3072x768:nn", "568x768x3072:nt", "768x3072x568:tn")
 SMALL_PRODUCTS = (
@@ -70,6 +71,10 @@ class Runner:
             cases["fast-run/2"] = Case(partial(self.mnist_run, "fast", 2))
         for count in STREAMED_PER_CLASS:
             cases[f"streaming-{count}/1"] = Case(partial(self.streaming, count))
+        for shards in (0, *SHARDS):
+            cases[f"shards-{shards}/2"] = Case(partial(self.sharded_step, shards))
+        cases["whole-optimizer/4"] = Case(self.large_adam)
+        cases["sharded-optimizer/4"] = Case(partial(self.large_adam, "--shard-optimizer"))
         cases["toy-4096/2"] = Case(partial(self.step, "toy-4096", 2))
         if self.prompts:
             cases["gpt2-prompts/1"] = Case(self.real_prompts)
@@ -93,6 +98,16 @@ class Runner:
         command = [self.programs / "mnist_ddp", "--model", model, "--data", self.inputs.digits()]
         figures = self.train([*command, "--max-steps", 1] if self.quick else command, ranks)
         return {**figures, "seconds": figures["process_seconds"]}
+
+    def sharded_step(self, shards: int) -> Figures:
+        recipe = ["--model", "fast", "--data", self.inputs.digits(), "--global-batch", 48, "--clip", 1]
+        length = ["--max-steps", 1 if self.quick else 500, "--no-eval"]
+        flags = ["--shards", shards] if shards else []
+        return self.train([self.programs / "mnist_ddp", *recipe, *length, *flags], 2)
+
+    def large_adam(self, *flags: str) -> Figures:
+        recipe = ["--h", 2048, "--layers", 8, "--optimizer", "adam", "--max-steps", 1 if self.quick else 7]
+        return self.train([self.programs / "toy_ddp", *recipe, *flags], 4)
 
     def streaming(self, per_class: int) -> Figures:
         data = ["--data", self.inputs.pictures(per_class), "--cache-mb", 0, "--val-fraction", 0.25]

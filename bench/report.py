@@ -4,9 +4,10 @@ import math
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
-from cases import LARGE_PRODUCTS, RECIPES, SMALL_PRODUCTS, STREAMED_PER_CLASS
+from cases import LARGE_PRODUCTS, RECIPES, SHARDS, SMALL_PRODUCTS, STREAMED_PER_CLASS
 from chart import Bar, draw_chart
 from floors import floors
 from inputs import PICTURE_CLASSES
@@ -111,6 +112,9 @@ def other_rows(results: Results) -> Iterator[list[str]]:
     def peak(case: str) -> float:
         return median(case, figure="peak_mib")
 
+    def cost_of(shards: int) -> float:
+        return median(f"shards-{shards}/2") / median("shards-0/2")
+
     yield from row("The default MNIST run on 2 ranks, whole process", lambda: median(run), " s")
     yield from row(
         "Its speed-up over PyTorch's steps alone",
@@ -140,6 +144,18 @@ def other_rows(results: Results) -> Iterator[list[str]]:
         with suppress(KeyError):
             times = f"{duration(median(case))} against {duration(median(case, 'pytorch'))} in PyTorch"
             yield [f"A step of {name} from scratch: {times}", *Goal(least).cells(results.speedup(case))]
+    for shards in SHARDS:
+        title = f"A step of `fast` with 48 samples on 2 ranks: `--shards {shards}` over no shards"
+        yield from row(title, partial(cost_of, shards), Goal(1.1, "×", True) if shards == 2 else "×")
+    sharded, whole = "sharded-optimizer/4", "whole-optimizer/4"
+    yield from row(
+        "Peak memory of 4 Adam ranks of `toy_ddp --h 2048 --layers 8`: `--shard-optimizer` over none",
+        lambda: 100 * peak(sharded) / peak(whole),
+        Goal(70, "%", True),
+    )
+    yield from row(
+        "Their step with it over that without", lambda: median(sharded) / median(whole), Goal(1, "×", True)
+    )
     for count in STREAMED_PER_CLASS:
         with suppress(KeyError):
             title = f"Peak memory when streaming from {count * PICTURE_CLASSES:,} pictures"
