@@ -3,6 +3,8 @@ project(ringlet VERSION 0.1.0 LANGUAGES C CXX)
 
 option(RINGLET_CUDA "Build the cuda device when a CUDA toolkit is found" ON)
 option(RINGLET_SIM "Build the sim device, which runs the CUDA kernels on the CPU" ON)
+option(RINGLET_AVX2 "Build the CPU kernels for AVX2" ON)
+option(RINGLET_AVX512 "Build the CPU kernels for AVX-512" ON)
 option(RINGLET_GLOO "Build CPU collectives across hosts" ON)
 option(RINGLET_IMAGES "Build image decoding and image_ddp" ON)
 option(RINGLET_TEXT "Build the tokenizer and gpt2_ddp" ON)

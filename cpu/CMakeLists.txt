@@ -6,8 +6,9 @@ target_link_libraries(ringlet_cpu PRIVATE hwy::hwy Threads::Threads)
 
 # Each kernel is compiled once for each instruction set, and chosen when the program runs.
 if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+  set(wanted "$<$<BOOL:${RINGLET_AVX512}>:HWY_AVX3|>$<$<BOOL:${RINGLET_AVX2}>:HWY_AVX2|>")
   target_compile_definitions(
-    ringlet_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(HWY_AVX3|HWY_AVX2|HWY_BASELINE_TARGETS|HWY_EMU128|HWY_SCALAR))")
+    ringlet_cpu PRIVATE "HWY_DISABLED_TARGETS=(~(${wanted}HWY_BASELINE_TARGETS|HWY_EMU128|HWY_SCALAR))")
 else()
   # Register tiles are arrays of vectors, which the sizeless vectors of SVE cannot form. That leaves NEON.
   target_compile_definitions(ringlet_cpu PRIVATE HWY_COMPILE_ONLY_STATIC)
@@ -21,13 +22,17 @@ function(ringlet_eigen_for set)
   target_compile_definitions(ringlet_eigen_${set} PRIVATE RINGLET_EIGEN=eigen_${set} NDEBUG)
   target_compile_options(ringlet_eigen_${set} PRIVATE -O2 -fno-sanitize=all -w ${ARGN})
   target_sources(ringlet_cpu PRIVATE $<TARGET_OBJECTS:ringlet_eigen_${set}>)
+  string(TOUPPER ${set} name)
+  set_property(SOURCE products/vendor_gemm.cpp APPEND PROPERTY COMPILE_DEFINITIONS RINGLET_HAS_EIGEN_${name})
 endfunction()
 ringlet_eigen_for(portable)
-if(CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
+if(RINGLET_AVX2 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ringlet_eigen_for(avx2 -mavx2 -mfma)
+endif()
+if(RINGLET_AVX512 AND CMAKE_SYSTEM_PROCESSOR MATCHES "x86_64|AMD64")
   ringlet_eigen_for(avx512 -mavx512f -mavx512dq -mfma)
 endif()
-set_source_files_properties(products/vendor_gemm.cpp PROPERTIES COMPILE_DEFINITIONS RINGLET_EIGEN_VERSION="${Eigen3_VERSION}")
+set_property(SOURCE products/vendor_gemm.cpp APPEND PROPERTY COMPILE_DEFINITIONS RINGLET_EIGEN_VERSION="${Eigen3_VERSION}")
 
 # These kernels test their options inside their loops, and count on a copy of the loop for each answer.
 file(GLOB branching kernels/*.cpp)

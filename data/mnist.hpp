@@ -10,6 +10,9 @@ namespace ringlet {
 // The first of the usual folders that holds MNIST. With none, an InputError lists them.
 std::string mnist_folder();
 
+// Whether `path` has an IDX set no larger than MNIST, by the header of its training images.
+bool is_small_idx_set(const std::string& path);
+
 // For a first training run: MNIST from the usual folders, else Fashion-MNIST from Debian's package, else
 // generated digits. `notices` says which.
 DataSplits read_mnist_or_stand_in(const ReadOptions& options = {});

@@ -1,6 +1,7 @@
 #!/usr/bin/env bash
 # Builds mnist_ddp, installing what is missing, and runs it with the given flags.
-# Until scripts/build.sh has made it in build/, it is built in build-run/, for only the devices that runs have needed.
+# Until scripts/build.sh has made it in build/, it is built in build-run/, for only the devices and
+# instruction sets that runs have needed.
 set -euo pipefail
 root="$(cd "$(dirname "$0")/.." && pwd)"
 
@@ -26,6 +27,13 @@ if [[ -z $device && -f $config ]]; then
 fi
 
 settings=()
+if [[ -n $(flag --simd "$@") ]] || grep -qs simd "$config"; then
+  settings+=(-DRINGLET_AVX2=ON -DRINGLET_AVX512=ON)
+elif grep -qw avx512vl /proc/cpuinfo; then
+  settings+=(-DRINGLET_AVX512=ON)
+else
+  settings+=(-DRINGLET_AVX2=ON)
+fi
 if [[ $device == sim ]]; then
   settings+=(-DRINGLET_SIM=ON)
 elif [[ $device == cuda ]] || { [[ $device != cpu ]] && gpu_expected; }; then

@@ -146,9 +146,13 @@ DataSplits read_data(World& world, const ClassifierSettings& settings, const Sav
   world.group().barrier();
 
   ReadOptions options = read_options(settings, saved);
+  // Shared memory has small pages, which take longer to fill than MNIST takes to read. So two ranks keep a
+  // copy each.
+  const bool is_private = world.local_size() == 2 && settings.pipeline == Pipeline::digits &&
+                          (settings.data.empty() || is_small_idx_set(settings.data));
   const std::string request =
-      fmt::format("{}\n{}\n{}\n{}\n{}", settings.data, settings.dataset, options.cache_bytes,
-                  options.skip_unreadable, options.rules.to_json());
+      fmt::format("{}\n{}\n{}\n{}\n{}\n{}", settings.data, settings.dataset, options.cache_bytes,
+                  options.skip_unreadable, options.rules.to_json(), is_private ? world.rank() : -1);
   DataSplits data = read_once_a_host(world, request, [&](int threads) {
     options.threads = std::max(options.threads, threads);
     return settings.pipeline == Pipeline::digits ? read_digits(settings, options)

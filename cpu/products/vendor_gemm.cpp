@@ -12,8 +12,10 @@ namespace {
 using Multiply = void (*)(const EigenProduct&);
 
 Multiply eigen_in_use() {
-#ifdef __x86_64__
+#ifdef RINGLET_HAS_EIGEN_AVX512
   if (instruction_set() == "avx512") return eigen_avx512;
+#endif
+#ifdef RINGLET_HAS_EIGEN_AVX2
   if (instruction_set() == "avx2") return eigen_avx2;
 #endif
   return eigen_portable;

@@ -10,6 +10,7 @@
 #include <ringlet/core/file.hpp>
 #include <ringlet/data/bytes.hpp>
 #include <ringlet/data/encoding.hpp>
+#include <ringlet/data/mnist.hpp>
 #include <ringlet/data/readers/arrays.hpp>
 #include <ringlet/data/readers/idx_files.hpp>
 
@@ -96,6 +97,18 @@ Part read_pair(Split split, const IdxPair& pair, Reading& reading) {
 }
 
 }  // namespace
+
+bool is_small_idx_set(const std::string& path) {
+  constexpr double kMnistBytes = 60000.0 * 28 * 28;
+  const std::optional<IdxSet> set = find_idx_set(path);
+  if (!set || !set->contains(Split::train) || !set->at(Split::train).whole()) return false;
+  const std::string start(TextReader(set->at(Split::train).images).peek());
+  if (type_in(start) == nullptr || start[3] != 3 || start.size() < 16) return false;
+  const auto size = [&](int dimension) {
+    return big_endian<uint32_t>(reinterpret_cast<const uint8_t*>(start.data()) + 4, dimension);
+  };
+  return size(0) * size(1) * size(2) <= kMnistBytes;
+}
 
 Parts read_idx_set(const Path& path, Reading& reading) {
   const std::optional<IdxSet> set = find_idx_set(path);
