@@ -45,7 +45,7 @@ while(unread)
   endif()
 endwhile()
 
-foreach(program mnist_ddp toy_ddp image_ddp gpt2_ddp comm_bench kernel_bench)
+foreach(program mnist_ddp toy_ddp image_ddp gpt2_ddp compare_runs comm_bench kernel_bench)
   if(TARGET ${program})
     install(TARGETS ${program})
   endif()

@@ -97,10 +97,12 @@ void Reducer::gradient_ready() {
 
 void Reducer::backward_ends() {
   if (!communicates || buckets_.empty()) return;
+  const auto start = std::chrono::steady_clock::now();
   if (ranks > 1) fill_header();
   while (sent_ < buckets_.size()) send_next_bucket();
   group_.finish();
   if (ranks > 1) adopt_gradients();
+  time_summing += std::chrono::steady_clock::now() - start;
   holds_sums_ = true;
   if (after_next_sum) std::exchange(after_next_sum, nullptr)();
 }

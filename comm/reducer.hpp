@@ -1,6 +1,7 @@
 // Sums gradients over the ranks, a bucket at a time, while the backward pass goes on.
 #pragma once
 
+#include <chrono>
 #include <cstddef>
 #include <functional>
 #include <memory>
@@ -26,6 +27,8 @@ class Reducer final : GradientObserver {
   bool communicates = true;
   // Whether the last sum made the host wait for the device.
   bool waited = false;
+  // The host's time between the ends of backward passes and of their sums, which overlap did not hide.
+  std::chrono::duration<double> time_summing{};
   // If set, it runs once, after the next sum.
   std::function<void()> after_next_sum;
 

@@ -83,6 +83,8 @@ void DataParallel::broadcast_buffers() {
 
 bool DataParallel::waited() const { return reducer_->waited; }
 
+double DataParallel::seconds_summing() const { return reducer_->time_summing.count(); }
+
 Tensor DataParallel::tally() const { return reducer_->tally(); }
 
 }  // namespace ringlet

@@ -57,6 +57,8 @@ class DataParallel {
   Tensor tally() const;
   // Whether the last sum waited for the device, to learn who used a parameter that this rank did not.
   bool waited() const;
+  // How long the host has waited for sums, in all, after its backward passes were done.
+  double seconds_summing() const;
   // Null unless the options ask for shards or scatter.
   ShardGroup* shards() const { return shards_.get(); }
 

@@ -45,12 +45,14 @@ Evaluation evaluate(World& world, Task& task, HeldOut set) {
   task.model().train();
 
   Metadata share = to_metadata(own.value_or(Score()), "");
+  share["confusion"] = own ? own->confusion.to_bytes() : Confusion().to_bytes();
   if (evaluation.own_error) share["failed"] = "yes";
   if (interrupted()) share["interrupted"] = "yes";
   Score score;
   for (const std::string& bytes : world.all_gather(packed(share))) {
     share = unpacked(bytes);
     score += score_from(share, "", "a rank's score");
+    score.confusion += Confusion::from_bytes(share["confusion"]);
     evaluation.failed = evaluation.failed || share.contains("failed");
     evaluation.interrupted = evaluation.interrupted || share.contains("interrupted");
   }
@@ -80,7 +82,13 @@ void load_saved_weights(World& world, const Module& model, const std::string& pa
       file.tensors.at(name).copy_to(tensor);
     }
   };
-  if (world.is_main()) world.take_time(load);
+  std::string damage;
+  try {
+    if (world.is_main()) world.take_time(load);
+  } catch (const InputError& error) {
+    damage = error.what();
+  }
+  if (damage = world.broadcast(damage); !damage.empty()) fail<InputError>("{}", damage);
   share_weights(world, model);
 }
 
@@ -117,8 +125,13 @@ void evaluate_only(World& world, Task& task, const TrainSettings& settings, cons
   if (scores.empty()) fail<InputError>("--eval: there is no held-out data to evaluate");
   if (!output) return;
   output->begin(world, flags, {});
-  for (const auto& [set, score] : scores) output->reporter().evaluated({}, score, set);
+  Findings findings;
+  for (const auto& [set, score] : scores) {
+    output->reporter().evaluated({}, score, set);
+    findings.scored[set] = {.score = score};
+  }
   output->reporter().done(0, {});
+  output->write_report(task, findings);
 }
 
 }  // namespace ringlet

@@ -26,7 +26,8 @@ Evaluation evaluate(World& world, Task& task, HeldOut set);
 
 // Loads --init on every rank, and prints the task's notices.
 void load_initial_weights(World& world, Task& task, const std::string& path);
-// Gives every rank the weights of a file that this run saved. Only rank 0 needs the file.
+// Gives every rank the weights of a file that this run saved. Only rank 0 needs the file. If it is damaged,
+// every rank throws the same InputError.
 void load_saved_weights(World& world, const Module& model, const std::string& path);
 
 bool has_finite_weights(const Module& model);

@@ -1,4 +1,5 @@
-// Starting a run, and taking its steps. run_events.cpp has what happens between them.
+// Starting a run, and taking its steps. run_events.cpp has what happens between them, and
+// run_report.cpp the report.
 #include <ringlet/train/run.hpp>
 
 #include <algorithm>
@@ -188,6 +189,7 @@ void Run::pause(const std::function<void()>& work) {
 // Every rank comes here at the same step, since all see the same loss and the same weights.
 void Run::fail_as_diverged(const std::string& what, int64_t step) {
   on_main([&] { output_->reporter().sync(progress_); });
+  write_report(fmt::format("The run failed: {} at step {}.", what, step));
   world_.group().barrier();
   fail("{} at step {}; {}. Try a lower --lr, or --clip", what, step,
        saved_step_ < 0 ? "nothing was saved" : fmt::format("the checkpoint of step {} stays", saved_step_));

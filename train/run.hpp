@@ -59,6 +59,8 @@ class Run {
   void take_reports(bool waiting);
 
   void report_score(const Progress& scored, const Score& score, HeldOut set);
+  int64_t step_of_best_weights();
+  Evaluation evaluate_weights_of(int64_t step, HeldOut set);
   void score_test_set();
   void write_checkpoint();
   Tensor gather_state(const std::string& name);
@@ -66,6 +68,10 @@ class Run {
   void save_best();
   void save_before_stopping();
   [[noreturn]] void fail_as_diverged(const std::string& what, int64_t step);
+
+  void write_report(const std::string& remark);
+  void write_last_report();
+  std::string score_best_weights_again();
 
   World& world_;
   Task& task_;
@@ -81,6 +87,7 @@ class Run {
   std::optional<Stepper> stepper_;
   std::optional<StepProfile> profile_;
   StepClock clock_;
+  Findings findings_;
 
   Metadata record_;
   Progress progress_;

@@ -28,7 +28,7 @@ std::string json_object(const Metadata& members, const std::string& indent) {
 }
 
 // Nothing that Ringlet writes is deeper, and printing JSON takes a call for each level.
-Json parse_shallow(const std::string& text) {
+Json parse_shallow(std::string_view text) {
   const auto keep = [](int depth, Json::parse_event_t /*event*/, Json& /*value*/) { return depth <= 3; };
   return Json::parse(text, keep, false);
 }
@@ -68,8 +68,17 @@ std::optional<RunDescription> read_run_description(const std::string& folder) {
       !run["hardware"].is_object() || !run["data"].is_object() || !run["data"]["fingerprint"].is_string()) {
     return std::nullopt;
   }
+  Metadata about = members_of(run["hardware"]);
+  for (const char* key : {"program", "version"}) about[key] = run[key].dump();
+  about["training_samples"] = run["data"]["samples"].dump();
+  about["data_fingerprint"] = run["data"]["fingerprint"].dump();
   return RunDescription{run["data"]["fingerprint"].get<std::string>(), members_of(run["settings"]),
-                        members_of(run["given"])};
+                        members_of(run["given"]), about};
+}
+
+std::optional<Metadata> json_members(std::string_view text) {
+  const Json object = parse_shallow(text);
+  return object.is_object() ? std::optional(members_of(object)) : std::nullopt;
 }
 
 Metadata given_flags(const Flags& flags) {

@@ -68,6 +68,7 @@ void Run::validate() {
     progress_.best_step = progress_.step;
     progress_.best_merit = merit;
     progress_.evaluations_since_best = 0;
+    findings_.scored[HeldOut::validation] = {progress_.step, score};
   }
   report_score(progress_, score, HeldOut::validation);
 }
@@ -148,6 +149,7 @@ void Run::save_before_stopping() {
     say(fmt::format("Stopped and saved after step {}. To go on, run the program with --out {} --resume",
                     progress_.step, shell_word(output_->folder())));
   });
+  write_report(fmt::format("The run was stopped and saved after step {}.", progress_.step));
 }
 
 void Run::stop_on_signal() {
@@ -155,22 +157,41 @@ void Run::stop_on_signal() {
   throw Interrupted{largest_on_any_rank(world_, world_.stop_signal())};
 }
 
-// With the weights that validation chose. All is saved by now.
-void Run::score_test_set() {
-  const std::string folder = output_ ? output_->folder() + "/" : "";
+// Those that validation chose, or else the last.
+int64_t Run::step_of_best_weights() {
   const bool has_earlier_best =
       progress_.best_step >= 0 && progress_.best_step != progress_.step &&
-      on_any_rank(world_, output_ && std::filesystem::exists(folder + kBestWeightsName));
-  if (has_earlier_best) load_saved_weights(world_, task_.model(), folder + kBestWeightsName);
+      on_any_rank(world_, output_ && std::filesystem::exists(output_->folder() + "/" + kBestWeightsName));
+  return has_earlier_best ? progress_.best_step : progress_.step;
+}
+
+// `step` is that of the best weights or of the last. All is saved by now, and the model keeps the last.
+Evaluation Run::evaluate_weights_of(int64_t step, HeldOut set) {
+  const auto load = [&](const char* name) {
+    if (step != progress_.step)
+      load_saved_weights(world_, task_.model(), output_ ? output_->folder() + "/" + name : "");
+  };
+  try {
+    load(kBestWeightsName);
+  } catch (const InputError&) {
+    load(kLastWeightsName);
+    throw;
+  }
   stepper_->drop_graph();
-  const Evaluation evaluation = evaluate(world_, task_, HeldOut::test);
+  Evaluation evaluation = evaluate(world_, task_, set);
+  load(kLastWeightsName);
+  return evaluation;
+}
+
+void Run::score_test_set() {
+  Progress scored = progress_;
+  scored.step = step_of_best_weights();
+  const Evaluation evaluation = evaluate_weights_of(scored.step, HeldOut::test);
   if (evaluation.failed) end_with_error(world_, evaluation.own_error);
   if (evaluation.interrupted) throw Interrupted{largest_on_any_rank(world_, world_.stop_signal())};
-  if (has_earlier_best) load_saved_weights(world_, task_.model(), folder + kLastWeightsName);
   if (!evaluation.score) return;
 
-  Progress scored = progress_;
-  if (has_earlier_best) scored.step = progress_.best_step;
+  findings_.scored[HeldOut::test] = {scored.step, *evaluation.score};
   say(fmt::format("Scoring the test set with the weights of step {}", scored.step));
   report_score(scored, *evaluation.score, HeldOut::test);
 }
@@ -201,6 +222,7 @@ TrainResult Run::finish() {
     }
     output_->reporter().done(progress_.step, speed);
   });
+  write_last_report();
   return {progress_.step, speed.train_seconds, output_ ? output_->folder() : ""};
 }
 

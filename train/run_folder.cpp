@@ -27,7 +27,7 @@ using namespace std::chrono_literals;
 
 constexpr const char* kBestFolderName = "best";  // for what `Task::on_best` writes
 constexpr const char* kOwnNames[] = {kCheckpointName, kLastWeightsName, kBestWeightsName, kBestFolderName,
-                                     kMetricsName,    kDescriptionName, kTraceName};
+                                     kMetricsName,    kDescriptionName, kTraceName,       kReportName};
 
 // Returns whether the folder is new.
 bool make_folder(const std::string& path) {
@@ -94,7 +94,7 @@ void refuse_foreign_files(const std::string& folder) {
     if (name == kDescriptionName) is_foreign = !is_described;
     if (name == kMetricsName) is_foreign = !holds_run || !is_own_log(entry.path());
     // Our weights would hide those of transformers, and our events would cut short the others' plots.
-    if (name == kTraceName || name.starts_with("pytorch_model.") ||
+    if (name == kTraceName || name == kReportName || name.starts_with("pytorch_model.") ||
         (name.starts_with(kEventFilePrefix) && !name.ends_with(kEventFileSuffix))) {
       is_foreign = !holds_run;
     }

@@ -8,7 +8,7 @@ namespace ringlet {
 inline constexpr const char *kCheckpointName = "checkpoint.safetensors",
                             *kLastWeightsName = "model.safetensors", *kBestWeightsName = "best.safetensors",
                             *kMetricsName = "metrics.jsonl", *kDescriptionName = "run.json",
-                            *kTraceName = "trace.json";
+                            *kTraceName = "trace.json", *kReportName = "report.html";
 
 class RunFolder {
  public:

@@ -3,6 +3,8 @@
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
 #include <ringlet/io/json_text.hpp>
+#include <ringlet/launch/report.hpp>
+#include <ringlet/train/report/page.hpp>
 #include <ringlet/train/run_description.hpp>
 
 namespace ringlet {
@@ -33,6 +35,14 @@ void RunOutput::write(const std::function<void(const std::string& folder)>& save
   } catch (const std::exception&) {
     if (!follow_folder()) throw;
     save(std::string(folder_.path()));
+  }
+}
+
+void RunOutput::write_report(const Task& task, const Findings& findings) {
+  try {
+    write([&](const std::string& folder) { write_run_page(folder, task, findings); });
+  } catch (const std::exception& error) {
+    tell_user(fmt::format("the report was not written, but nothing else is lost: {}", error.what()));
   }
 }
 

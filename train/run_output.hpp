@@ -6,6 +6,7 @@
 #include <string>
 #include <utility>
 
+#include <ringlet/train/report/findings.hpp>
 #include <ringlet/train/report/reporter.hpp>
 #include <ringlet/train/run_folder.hpp>
 
@@ -24,6 +25,8 @@ class RunOutput {
   const std::string& folder();
   // Runs `save` with that name, and again if it fails because the folder has just been renamed or deleted.
   void write(const std::function<void(const std::string& folder)>& save);
+  // Writes report.html from the flushed logs and these. A failure is only a notice, since all else is saved.
+  void write_report(const Task& task, const Findings& findings);
   // Whether the folder was deleted, with the weights in it, since the last call.
   bool has_lost_files() { return std::exchange(has_lost_files_, false); }
 

@@ -89,6 +89,7 @@ Stepper::Stepper(World& world, Task& task, DataParallel& parallel, Optimizer& op
 }
 
 BatchPlace Stepper::run(int64_t step, int64_t epoch, double lr) {
+  phases_.restart();
   optimizer_.set_lr(lr);
   step_ = step;
   const StepRandomness randomness(seed_, step);
@@ -145,15 +146,18 @@ void Stepper::drop_graph() {
 // A rank that failed alone would leave the others inside the step's collectives, where they cannot save.
 BatchPlace Stepper::load_batch() {
   const Span span("load_batch", Phase::data);
-  if (!rescues_loading_) return task_.load_batch();
   BatchPlace place;
   std::exception_ptr error;
   try {
     place = task_.load_batch();
   } catch (...) {
+    if (!rescues_loading_) throw;
     error = std::current_exception();
   }
+  phases_.lap(Phase::data);
+  if (!rescues_loading_) return place;
   if (world_.size() == 1 ? error != nullptr : on_any_rank(world_, error != nullptr)) throw LoadFailure{error};
+  phases_.lap(Phase::communication);
   return place;
 }
 
@@ -162,12 +166,14 @@ BatchPlace Stepper::compute(BatchPlace place) {
   optimizer_.zero_grad();
   if (shards_ != nullptr) {
     place = run_shards(place);
+    phases_.lap(Phase::communication);
   } else {
     const bool is_only_batch = place.ends_step;
     if (!is_only_batch) place = accumulate_batches(place);
     forward_and_backward(place, is_only_batch);
   }
   optimizer_.step(loss_);
+  phases_.lap(Phase::update);
   return place;
 }
 
@@ -236,7 +242,17 @@ void Stepper::forward_and_backward(const BatchPlace& place, bool first_batch) {
   const int64_t count = sums.defined() ? sums.count() : 0;
   if (count != sums_.count()) fail("forward gave {} sums for the task's {} metrics", count, sums_.count());
   if (count > 0) accumulate(sums_, sums, first_batch);
+  phases_.lap(Phase::forward);
   loss.backward();
+  phases_.lap(Phase::backward);
+}
+
+// A backward pass ends with the wait for its sum.
+PhaseSeconds Stepper::phase_seconds() const {
+  PhaseSeconds seconds = phases_.seconds();
+  seconds[Phase::backward] -= parallel_.seconds_summing();
+  seconds[Phase::communication] += parallel_.seconds_summing();
+  return seconds;
 }
 
 // The flag is never cleared: its sum stays 0 until a rank sets it, and then the run is about to end.

@@ -12,6 +12,7 @@
 #include <ringlet/core/stream.hpp>
 #include <ringlet/launch/world.hpp>
 #include <ringlet/train/data_parallel.hpp>
+#include <ringlet/train/report/phase_clock.hpp>
 #include <ringlet/train/task.hpp>
 
 namespace ringlet {
@@ -56,6 +57,8 @@ class Stepper {
 
   // The oldest step's report, if it is due. With `waiting`, all are due.
   std::optional<StepReport> next_report(bool waiting);
+  // The host's time in all steps so far.
+  PhaseSeconds phase_seconds() const;
 
  private:
   struct Slot {
@@ -99,6 +102,7 @@ class Stepper {
   size_t lag_;
   std::vector<Slot> slots_;
   std::deque<StepReport> pending_;
+  PhaseClock phases_;
 };
 
 }  // namespace ringlet

@@ -12,6 +12,7 @@ Score& Score::operator+=(const Score& other) {
   loss_sum += other.loss_sum;
   total += other.total;
   for (const auto& [name, value] : other.sums) sums[name] += value;
+  confusion += other.confusion;
   return *this;
 }
 

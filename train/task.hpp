@@ -9,8 +9,10 @@
 #include <string>
 #include <vector>
 
+#include <ringlet/data/image.hpp>
 #include <ringlet/data/sampler.hpp>
 #include <ringlet/io/tensor_file.hpp>
+#include <ringlet/train/confusion.hpp>
 #include <ringlet/train/optimizer.hpp>
 
 namespace ringlet {
@@ -22,6 +24,7 @@ struct Score {
   double loss_sum = 0;
   int64_t total = 0;
   std::map<std::string, double> sums;  // metrics.jsonl gets each under its name
+  Confusion confusion;                 // of a classifier's evaluation, for the report
 
   Score& operator+=(const Score& other);
   // Adds one batch's sum, as a multiple of 2^-24. Doubles add those exactly up to 2^29, and so in any order.
@@ -65,6 +68,8 @@ struct TaskTraits {
   bool loading_can_fail = true;
   // Saved with the weights and the checkpoint. A resumed run finds it in `TrainSettings::earlier`.
   Metadata metadata;
+  // Its evaluations fill in `Score::confusion`.
+  bool has_confusion = false;
 };
 
 class Task {
@@ -100,6 +105,10 @@ class Task {
   virtual std::vector<std::string> load_initial_weights(const std::string& path);
   // Runs on rank 0 after best.safetensors has been written into `folder`.
   virtual void on_best(const std::string& /*folder*/) {}
+
+  // For a classifier's report, on rank 0. Classes without a name show their number.
+  virtual std::vector<std::string> class_names() const { return {}; }
+  virtual Image picture(HeldOut /*set*/, int64_t /*sample*/) const { return {}; }
 };
 
 // As in ", accuracy 90.90%".

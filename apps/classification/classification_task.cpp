@@ -1,7 +1,9 @@
 #include <apps/classification/classification_task.hpp>
 
+#include <apps/classification/guess_counter.hpp>
 #include <apps/classification/network.hpp>
 #include <apps/classification/pipeline.hpp>
+#include <apps/classification/readable_names.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/layers/functional.hpp>
 
@@ -32,19 +34,23 @@ TaskTraits traits_of(const ModelCard& card, const DataSplits& data, const Classi
           .augmentation = describe(card.augmentation, settings),
           .repeats = true,
           .loading_can_fail = dynamic_cast<const PackedImages*>(data.train.images.get()) == nullptr,
-          .metadata = card.to_metadata()};
+          .metadata = card.to_metadata(),
+          .has_confusion = true};
 }
 
 }  // namespace
 
-ClassificationTask::ScoredSet::ScoredSet(const Dataset& data, const ProcessGroup& group,
+ClassificationTask::ScoredSet::ScoredSet(const Dataset& set, const ProcessGroup& group,
                                          const ClassifierSettings& settings)
-    : size(data.size()),
+    : size(set.size()),
+      data(set),
       loader(data, group,
              {.batch_size = settings.train.batch_size,
               .shuffle = false,
               .workers = size == 0 ? 0 : settings.workers.value_or(1),
-              .shards = settings.train.shards}) {}
+              .shards = settings.train.shards}),
+      sampler(size, group,
+              {.batch_size = settings.train.batch_size, .shuffle = false, .shards = settings.train.shards}) {}
 
 ClassificationTask::ClassificationTask(const ModelCard& card, const DataSplits& data,
                                        const ProcessGroup& group, const ClassifierSettings& settings,
@@ -56,7 +62,9 @@ ClassificationTask::ClassificationTask(const ModelCard& card, const DataSplits& 
       traits_(traits_of(card, data, settings)),
       train_(data.train, group, training_batches(card, settings, *model_)),
       validation_(data.validation, group, settings),
-      test_(data.test, group, settings) {}
+      test_(data.test, group, settings),
+      classes_(card.classes),
+      origin_(data.origin) {}
 
 BatchPlace ClassificationTask::load_batch() {
   batch_ = train_.next();
@@ -82,14 +90,18 @@ std::optional<Score> ClassificationTask::score(ScoredSet& set, const Interruptio
   const Tensor figures = Tensor::zeros({set.size / train.batch_size + train.shards_or(1), kFigures});
   Score score;
   int64_t filled = 0;
+  GuessCounter guesses(set.data);
+  set.sampler.seek(0);
   for (const Batch& batch : set.loader.epoch(0)) {
     if (interrupted()) break;
     const Tensor logits = model()(batch.inputs);
     figures.view(filled, {}).copy_from(cross_entropy(logits, batch.targets, 1));
     figures.view(filled + 1, {2}).copy_from(count_hits(logits, batch.targets));
+    guesses.add(logits, set.sampler.next()->samples);
     filled += kFigures;
     score.total += batch.targets.count();
   }
+  score.confusion = guesses.confusion();
   const std::vector<float> values = figures.values();
   double &correct = score.sums["correct"], &correct_top5 = score.sums["correct_top5"];
   for (int64_t at = 0; at < filled; at += kFigures) {
@@ -107,6 +119,17 @@ std::string ClassificationTask::describe(const Score& score, HeldOut set) const 
                   score.sum("correct"), score.total, 100 * score.mean("correct"));
   if (settings_.pipeline == Pipeline::digits) return line;
   return fmt::format("{}, top-5 {:.2f}%, loss {:.4f}", line, 100 * score.mean("correct_top5"), score.loss());
+}
+
+std::vector<std::string> ClassificationTask::class_names() const { return readable_names(classes_, origin_); }
+
+// As the model saw it.
+Image ClassificationTask::picture(HeldOut set, int64_t sample) const {
+  const Dataset& data = (set == HeldOut::test ? test_ : validation_).data;
+  Image scratch, seen(data.preprocessing.size);
+  transform(data.images->get(data.samples[sample].image, scratch), data.preprocessing, {}, 0,
+            seen.pixels.data());
+  return seen;
 }
 
 // The file has been read already, to choose the model.

@@ -27,13 +27,17 @@ class ClassificationTask : public Task {
   std::optional<Score> test(const Interruption& interrupted) override { return score(test_, interrupted); }
   std::string describe(const Score& score, HeldOut set) const override;
   std::vector<std::string> load_initial_weights(const std::string& path) override;
+  std::vector<std::string> class_names() const override;
+  Image picture(HeldOut set, int64_t sample) const override;
 
  private:
   struct ScoredSet {
-    ScoredSet(const Dataset& data, const ProcessGroup& group, const ClassifierSettings& settings);
+    ScoredSet(const Dataset& set, const ProcessGroup& group, const ClassifierSettings& settings);
 
     int64_t size;
+    Dataset data;
     Loader loader;
+    Sampler sampler;  // it deals as the loader does, and so tells which samples a batch holds
   };
 
   std::optional<Score> score(ScoredSet& set, const Interruption& interrupted);
@@ -45,6 +49,8 @@ class ClassificationTask : public Task {
   TaskTraits traits_;
   Loader train_;
   ScoredSet validation_, test_;
+  std::vector<std::string> classes_;
+  std::string origin_;  // of the data
   const Batch* batch_ = nullptr;
 };
 

@@ -1,1 +1,1 @@
-ringlet_program(comm_bench SOURCES *.cpp LINK ringlet_train ringlet_charts)
+ringlet_program(comm_bench SOURCES *.cpp LINK ringlet_train)

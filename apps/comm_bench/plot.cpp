@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <map>
 
-#include <apps/charts/svg.hpp>
+#include <ringlet/train/report/svg.hpp>
 
 namespace ringlet::bench {
 

@@ -7,7 +7,7 @@ ringlet_gpu_sources(ringlet_bench SOURCES gpu_rig.cpp)
 
 # So is the rest, `main` included, so that users can link it with rungs of their own.
 ringlet_library(kernel_bench SOURCES main.cpp bench.cpp cpu_limits.cpp cpu_rig.cpp measure.cpp report.cpp plot.cpp
-                LINK ringlet_bench ringlet_charts $<BUILD_INTERFACE:ringlet_train>)
+                LINK ringlet_bench $<BUILD_INTERFACE:ringlet_train>)
 add_library(ringlet::kernel_bench ALIAS ringlet_kernel_bench)
 foreach(device ${RINGLET_GPU_DEVICES})
   string(TOUPPER ${device} name)

@@ -3,8 +3,8 @@
 
 #include <algorithm>
 
-#include <apps/charts/svg.hpp>
 #include <apps/kernel_bench/report.hpp>
+#include <ringlet/train/report/svg.hpp>
 
 namespace ringlet::bench {
 namespace {

@@ -17,4 +17,6 @@ Raster decode_pnm(std::string_view /*content*/, Decode /*what*/) { refuse(); }
 Raster decode_tiff(std::string_view /*content*/, Decode /*what*/) { refuse(); }
 Raster decode_webp(std::string_view /*content*/, Decode /*what*/) { refuse(); }
 
+std::string encode_png(const ImageView& /*image*/) { return ""; }
+
 }  // namespace ringlet

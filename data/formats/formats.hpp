@@ -19,6 +19,9 @@ Raster decode_pnm(std::string_view content, Decode what);
 Raster decode_tiff(std::string_view content, Decode what);
 Raster decode_webp(std::string_view content, Decode what);
 
+// The bytes of a PNG file, or none in a build without pictures.
+std::string encode_png(const ImageView& image);
+
 // Checks the size that a header states.
 ImageSize checked_size(int channels, int64_t height, int64_t width);
 

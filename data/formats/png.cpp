@@ -73,4 +73,19 @@ Raster decode_png(std::string_view content, Decode what) {
   return raster;
 }
 
+std::string encode_png(const ImageView& image) {
+  png_image header{.version = PNG_IMAGE_VERSION,
+                   .width = static_cast<png_uint_32>(image.size.width),
+                   .height = static_cast<png_uint_32>(image.size.height),
+                   .format = image.size.channels == 1 ? PNG_FORMAT_GRAY : PNG_FORMAT_RGB,
+                   .flags = PNG_IMAGE_FLAG_FAST};
+  png_alloc_size_t size = PNG_IMAGE_PNG_SIZE_MAX(header);
+  std::string bytes(size, '\0');
+  if (png_image_write_to_memory(&header, bytes.data(), &size, 0, image.pixels, 0, nullptr) == 0) {
+    fail("cannot encode a PNG: {}", static_cast<const char*>(header.message));
+  }
+  bytes.resize(size);
+  return bytes;
+}
+
 }  // namespace ringlet

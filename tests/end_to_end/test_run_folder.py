@@ -71,6 +71,7 @@ def test_a_hangup_that_is_ignored_stays_ignored(tmp_path):
         "run.json",
         "metrics.jsonl",
         "trace.json",
+        "report.html",
         "checkpoint.safetensors",
         "pytorch_model.bin",
         "events.out.tfevents.1.pc",

@@ -90,6 +90,19 @@ std::string StepProfile::table() const {
   return text;
 }
 
+PhaseSeconds StepProfile::phase_seconds() const {
+  PhaseSeconds seconds;
+  for (const auto& [key, total] : totals_) seconds[key.first] += total.seconds;
+  return seconds;
+}
+
+std::map<std::string, double> StepProfile::op_seconds() const {
+  std::map<std::string, double> seconds;
+  for (const auto& [key, total] : totals_)
+    seconds[fmt::format("{} ({})", key.second, name_of(key.first))] = total.seconds;
+  return seconds;
+}
+
 std::string StepProfile::trace() {
   std::string events;
   for (const std::string& of_rank : world_.all_gather(trace_events_)) {

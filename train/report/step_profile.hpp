@@ -8,6 +8,7 @@
 
 #include <ringlet/core/profile.hpp>
 #include <ringlet/launch/world.hpp>
+#include <ringlet/train/report/phase_clock.hpp>
 
 namespace ringlet {
 
@@ -23,6 +24,9 @@ class StepProfile {
 
   // This rank's time by phase and by op.
   std::string table() const;
+  // The same for the report.
+  PhaseSeconds phase_seconds() const;
+  std::map<std::string, double> op_seconds() const;
   // Collective: rank 0 gets a trace with a process for each rank and a track for each stream.
   std::string trace();
 

@@ -1,4 +1,4 @@
-// The little that the benchmarks' charts need: shapes, text, and scales with their axes.
+// The little that the charts of reports and benchmarks need: shapes, text, and scales with their axes.
 #pragma once
 
 #include <array>
@@ -22,6 +22,8 @@ class Scale {
   static Scale logarithmic(const std::vector<double>& values, double from, double to);
   // From 0, unless the values span two decades or more: then it is logarithmic.
   static Scale for_bars(const std::vector<double>& values, double from, double to);
+  // Linear, between the round numbers around `least` and `most`, which may be equal or negative.
+  static Scale spanning(double least, double most, double from, double to);
 
   // A value beyond an end lies on that end.
   double operator()(double value) const;
@@ -29,10 +31,13 @@ class Scale {
 
   bool is_logarithmic;
   double low, high, from, to;
+  double step = 0;  // between the ticks of a linear one
 };
 
 // Such as 0.01, 250 or 10M.
-std::string short_number(double value);
+std::string short_number(double value, int digits = 3);
+// Any bytes as text in an element or a quoted attribute, of SVG or of HTML.
+std::string escaped(const std::string& content);
 
 class Svg {
  public:
@@ -42,6 +47,8 @@ class Svg {
 
   void text(Point at, const std::string& content, const std::string& style = "");
   void line(const std::vector<Point>& points, const char* colour, double width = 1);
+  // Fills a polygon with a tint of `colour`.
+  void area(const std::vector<Point>& outline, const char* colour);
   void bar(Point corner, double width, double height, const char* colour);
   // `tip` shows under the mouse.
   void dot(Point at, const char* colour, bool filled, const std::string& tip = "");

@@ -1,0 +1,1 @@
+ringlet_program(compare_runs SOURCES *.cpp LINK ringlet_train)
