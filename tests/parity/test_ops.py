@@ -1,4 +1,4 @@
-"""A name from PyTorch gives PyTorch's values and gradients. tests/own_models/ops_probe.cpp has the same list."""
+"""A name from PyTorch gives its values and gradients. tests/own_models/ops_probe.cpp has the same list."""
 
 import math
 
