@@ -115,7 +115,8 @@ void pictures(Probe& p) {
   // A graph serves one backward pass, so each case takes its views afresh.
   const auto signal = [&] { return select(image, 2, 0); };
   p("avg_pool2d", avg_pool2d(image, {.kernel = {3, 2}, .stride = {1, 2}, .padding = 1}));
-  p("pools of a signal", max_pool1d(signal(), {3}) + avg_pool1d(signal(), {3}) + adaptive_avg_pool1d(signal(), 3));
+  p("pools of a signal",
+    max_pool1d(signal(), {3}) + avg_pool1d(signal(), {3}) + adaptive_avg_pool1d(signal(), 3));
   p("adaptive_avg_pool2d", adaptive_avg_pool2d(image, {3, 11}));
   p("adaptive_max_pool2d", adaptive_max_pool2d(image, {4, 3}));
   p("nearest", interpolate(image, {.size = {10, 4}}));
@@ -169,8 +170,8 @@ void losses(Probe& p) {
   p("ignored by default", cross_entropy(logits(), gaps));
   p("weighted", cross_entropy(logits(), ids, {.weight = weight, .ignore_index = 2, .label_smoothing = 0.1F}));
   p("unreduced", cross_entropy(logits(), gaps, {.weight = weight, .reduction = Reduction::none}));
-  p("soft targets",
-    cross_entropy(logits(), soft) + cross_entropy(logits(), soft, {.weight = weight, .label_smoothing = 0.2F}));
+  p("soft targets", cross_entropy(logits(), soft) +
+                        cross_entropy(logits(), soft, {.weight = weight, .label_smoothing = 0.2F}));
   const Tensor chances = sigmoid(flip(x.detach(), 2));
   p("binary", binary_cross_entropy_with_logits(40 * x, chances, Reduction::none, weight) +
                   binary_cross_entropy_with_logits(x, chances));
