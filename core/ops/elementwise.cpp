@@ -87,7 +87,7 @@ Tensor operator*(const Operand& a, const Operand& b) {
 Tensor operator/(const Operand& a, const Operand& b) {
   Tensor y = compute("divide", DType::f32, Formula::divide, a, b);
   record("divide", y, {a.tensor, b.tensor}, [=, quotient = y.detach()](const Tensor& dy) {
-    const Tensor da = dy / b;
+    Tensor da = dy / b;
     pass_on(a, [&] { return da; });
     pass_on(b, [&] { return -(da * quotient); });
   });

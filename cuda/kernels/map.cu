@@ -57,6 +57,7 @@ using std::abs, std::cos, std::exp, std::floor, std::log, std::log1p, std::pow, 
 template <int Width>
 __device__ __forceinline__ Pack<Width> evaluate(Formula formula, Pack<Width> first, Pack<Width> second,
                                                 Pack<Width> third) {
+// NOLINTBEGIN(bugprone-macro-parentheses): a, b and c are names to declare
 #define RINGLET_CASE(name, a, b, c, value)                                    \
   case Formula::name:                                                         \
     _Pragma("unroll") for (int i = 0; i < Width; ++i) {                       \
@@ -64,6 +65,7 @@ __device__ __forceinline__ Pack<Width> evaluate(Formula formula, Pack<Width> fir
       first[i] = value;                                                       \
     }                                                                         \
     break;
+// NOLINTEND(bugprone-macro-parentheses)
 #define RINGLET_ONE(name, value) RINGLET_CASE(name, a, b, c, value)
 #define RINGLET_TWO(name, value, kept, gradient) \
   RINGLET_CASE(name, x, p, dy, value) RINGLET_CASE(name##_gradient, kept, p, dy, gradient)
