@@ -9,6 +9,7 @@
 #include <ringlet/core/version.hpp>
 #include <ringlet/data/loader.hpp>
 #include <ringlet/data/mnist.hpp>
+#include <ringlet/layers/exported/exported_model.hpp>
 #include <ringlet/layers/layers.hpp>
 #include <ringlet/layers/sequence_layers.hpp>
 #include <ringlet/train/data_parallel.hpp>

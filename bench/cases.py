@@ -8,7 +8,7 @@ from functools import partial
 from pathlib import Path
 
 from inputs import FRESH_MODELS, Inputs
-from workloads import ringlet_command, run, train
+from workloads import ZOO, ringlet_command, run, train
 
 Figures = dict[str, float]
 
@@ -59,7 +59,7 @@ class Runner:
                 cases[f"{name}/{ranks}"] = Case(
                     partial(self.step, name, ranks), partial(self.recipe, name, ranks)
                 )
-        for name in FRESH_MODELS:
+        for name in (*FRESH_MODELS, *ZOO):
             cases[f"{name}/1"] = Case(partial(self.step, name, 1), partial(self.recipe, name, 1))
         for name, size in ALL_REDUCE_BYTES.items():
             cases[f"allreduce-{name}/2"] = Case(
@@ -156,7 +156,7 @@ class Runner:
     def recipe(self, workload: str, ranks: int) -> Figures:
         if self.peer is None:
             return self.baseline(workload, ranks)
-        result = json.loads(self.python(self.peer, workload, ranks, CORES // ranks))
+        result = json.loads(self.python(self.peer, workload.replace("zoo-", "zoo:"), ranks, CORES // ranks))
         return {"seconds": result["step_ms"] / 1e3, "peak_mib": result["peak_mib"], "by_peer": 1}
 
     def pytorch_products(self) -> Figures:

@@ -51,12 +51,12 @@ def write_digits(folder: Path) -> None:
         (folder / f"{prefix}-labels-idx1-ubyte").write_bytes(struct.pack(">2I", 0x801, count) + labels)
 
 
-def write_pictures(folder: Path, per_class: int) -> None:
+def write_pictures(folder: Path, per_class: int, classes: int) -> None:
     """Folders of BMP files, no two alike: copies would be held out together."""
     generator = random.Random(0)
     size = 3 * PICTURE_SIDE**2
     header = struct.pack("<2sI4xIIiiHH24x", b"BM", 54 + size, 54, 40, PICTURE_SIDE, PICTURE_SIDE, 1, 24)
-    for label in range(PICTURE_CLASSES):
+    for label in range(classes):
         (folder / f"{label:03}").mkdir()
         for index in range(per_class):
             (folder / f"{label:03}" / f"{index}.bmp").write_bytes(header + generator.randbytes(size))
@@ -121,8 +121,10 @@ class Inputs:
     def digits(self) -> Path:
         return self.mnist or self._made("digits", write_digits)
 
-    def pictures(self, per_class: int = 16) -> Path:
-        return self._made(f"pictures-{per_class}", lambda folder: write_pictures(folder, per_class))
+    def pictures(self, per_class: int = 16, classes: int = PICTURE_CLASSES) -> Path:
+        return self._made(
+            f"pictures-{classes}x{per_class}", lambda folder: write_pictures(folder, per_class, classes)
+        )
 
     def gpt2(self) -> Path:
         return self._made("gpt2", write_gpt2)

@@ -184,8 +184,20 @@ class UNet(nn.Module):
         return self.head(self.up1(torch.cat([x, fine], 1)))
 
 
+def zoo(name: str, classes: int, side: int) -> nn.Module:
+    """torchvision's model of that name, without dropout or stochastic depth."""
+    import torchvision  # adds to the peak memory of workloads that do not need it
+
+    if name == "vit":
+        return torchvision.models.VisionTransformer(side, 8, 6, 3, 192, 768, num_classes=classes)
+    options = {"mobilenet_v3_small": {"dropout": 0.0}, "convnext_tiny": {"stochastic_depth_prob": 0.0}}
+    return torchvision.models.get_model(name, num_classes=classes, **options.get(name, {}))
+
+
 def build(name: str, classes: int = 10, channels: int = 1, side: int = 28) -> nn.Module:
     """The model that `--model NAME` trains, or the example of that name."""
+    if name.startswith("zoo-"):
+        return zoo(name.removeprefix("zoo-"), classes, side)
     if name == "vit":
         return VisionTransformer(side, 8, 192, 6, 3, classes)
     if name == "unet":

@@ -12,7 +12,7 @@ from chart import Bar, draw_chart
 from floors import floors
 from inputs import PICTURE_CLASSES
 from results import Results, write_whole
-from workloads import WORKLOADS
+from workloads import WORKLOADS, ZOO
 
 BEGIN, END = "<!-- bench/compare.py writes from here -->", "<!-- to here -->"
 TITLES = {"resnet18": "ResNet-18", "mobilenet": "MobileNet", "gpt2": "GPT-2", "vit": "ViT", "unet": "U-Net"}
@@ -29,6 +29,7 @@ GOALS = {
     "vit": (1.5, 1.5),
     "unet": (1.5, 1.5),
 }
+ZOO_GOALS = dict(zip(ZOO, (2, 2, 1.5, 1.5), strict=True))
 
 
 def rounded(number: float) -> str:
@@ -99,6 +100,18 @@ def memory_rows(results: Results) -> Iterator[list[str]]:
         bound = {"resnet18": 70, "mobilenet": 70, "gpt2, batch 96": 50, "vit": 100, "unet": 100}.get(name)
         share, goal = Goal(bound or 0, "%", at_most=True).cells(100 * ours / theirs)
         yield [name, setup, f"{ours:,.0f} MiB", f"{theirs:,.0f} MiB", share, goal if bound else ""]
+
+
+def exported_rows(results: Results) -> Iterator[list[str]]:
+    for name, least in ZOO_GOALS.items():
+        if (case := f"{name}/1") not in results.cases:
+            continue
+        yield [
+            name.removeprefix("zoo-"),
+            *(duration(results.median(case, side)) for side in ("ringlet", "pytorch")),
+            *Goal(least).cells(results.speedup(case)),
+            *Goal(100, "%", at_most=True).cells(100 / results.speedup(case, "peak_mib")),
+        ]
 
 
 def other_rows(results: Results) -> Iterator[list[str]]:
@@ -191,6 +204,11 @@ def tables(results: Results, note: str) -> str:
             f"Peak memory a rank{note}",
             ["Recipe", "Setup", *both, "Share", "Goal"],
             list(memory_rows(results)),
+        )
+        + table(
+            f"Exported models on 1 rank, 2 threads{note}",
+            ["Model", *both, "Speed-up", "Goal", "Share of peak memory", "Goal"],
+            list(exported_rows(results)),
         )
         + table(
             f"Whole runs and collectives{note}", ["Figure", "Measured", "Goal"], list(other_rows(results))

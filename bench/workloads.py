@@ -4,6 +4,7 @@ import json
 import os
 import shlex
 import subprocess
+import sys
 import tempfile
 import time
 from collections.abc import Mapping, Sequence
@@ -19,6 +20,8 @@ MOBILENET_WIDTHS = {
     "mobilenet_0.5flops": (24, 48, 96, 80, 192, 200, 328, 352, 368, 360, 328, 400, 736, 752),
 }
 MOBILENET_STRIDES = (1, 2, 1, 2, 1, 2, 1, 1, 1, 1, 1, 2, 1)
+# Models of torchvision's that Ringlet trains from their exported files.
+ZOO = ("zoo-resnet50", "zoo-mobilenet_v3_small", "zoo-convnext_tiny", "zoo-vit")
 
 
 @dataclass(frozen=True)
@@ -45,6 +48,7 @@ WORKLOADS = {
     "unet": Workload("unet", 16, "adamw", 12, images=(3, 64, 1)),
     "toy-4096": Workload("toy", 20, "sgd", 3, toy_size=(4096, 5)),
     "gpt2-96": Workload("gpt2", 96, "adamw", 1),
+    **{name: Workload(name, 32, "adamw", 12, images=(3, PICTURE_SIDE, 10)) for name in ZOO},
 }
 
 
@@ -114,6 +118,11 @@ def ringlet_command(name: str, programs: Path, inputs: Inputs, steps: int | None
         command = [programs / "toy_ddp", "--h", workload.toy_size[0], "--layers", workload.toy_size[1]]
     elif workload.model in ("vit", "unet"):
         command = [programs / workload.model]
+    elif name in ZOO:
+        model, pictures = inputs.folder / f"{name}.pt2", inputs.pictures(64, workload.images[2])
+        if not model.exists():
+            run([sys.executable, "-B", Path(__file__).with_name("export.py"), name, model])
+        command = [programs / "image_ddp", "--model", model, "--data", pictures]
     elif workload.model == "mobilenet":
         command = [programs / "image_ddp", "--model", "mobilenet", "--data", inputs.pictures()]
     else:

@@ -41,7 +41,7 @@ rung/build/my_bench --device sim --check --shape 9x13x8 --rung two_sums
 # Unoptimized, since this build is about linking and installing.
 echo "== From a git URL, with every optional part left out"
 cmake -S example -B fetched -DRINGLET_GIT_URL="file://$root" -DRINGLET_GIT_TAG="$(git -C "$root" rev-parse HEAD)" \
-  -DRINGLET_{CUDA,SIM,GLOO,IMAGES,TEXT,DOWNLOAD}=OFF -DRINGLET_WERROR=ON -DCMAKE_BUILD_TYPE=None >/dev/null
+  -DRINGLET_{CUDA,SIM,GLOO,IMAGES,TEXT,DOWNLOAD,EXPORTED}=OFF -DRINGLET_WERROR=ON -DCMAKE_BUILD_TYPE=None >/dev/null
 cmake --build fetched --parallel "$(nproc)"
 cmake --install fetched --prefix prefix
 # The project gets its own program, and neither builds nor installs any other.

@@ -20,7 +20,7 @@ provide() {
   echo "$*" >"$folder/.packages"
 }
 
-provide python python=3.12 pytorch-cpu 'torchvision=*=cpu*' transformers safetensors tensorboard pyarrow pillow \
-  pytest ruff mypy
+provide python python=3.12 pytorch-cpu 'torchvision=*=cpu*' transformers timm safetensors tensorboard pyarrow \
+  pillow pytest ruff mypy
 provide lint clang-tools=22 clang-format=22 clang-22  # the last has the headers of the intrinsics
 echo "$cache"

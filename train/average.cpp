@@ -21,7 +21,7 @@ WeightAverage::WeightAverage(const Module& model, double decay) : step_(static_c
     }
     const auto tied = std::ranges::find_if(pairs_, [&](const Pair& pair) { return pair.weight.is(weight); });
     const Pair& pair =
-        tied != pairs_.end() ? *tied : pairs_.emplace_back(Pair{weight, Tensor::zeros(weight.shape())});
+        tied != pairs_.end() ? *tied : pairs_.emplace_back(Pair{weight, weight.detach().clone()});
     state_.push_back({entry.name, pair.average});
   }
 }
@@ -37,7 +37,9 @@ void WeightAverage::update() {
   reset();
   if (!std::exchange(has_begun_, true)) return;
   for (const auto& [weight, average] : pairs_) {
-    map_into(average, Formula::multiply_add, weight.detach() - average, step_, average);
+    Tensor gap = weight.detach() - average;
+    if (!weight.requires_grad()) gap = where(weight == average, 0, gap);  // a mask may hold infinities
+    map_into(average, Formula::multiply_add, gap, step_, average);
   }
 }
 

@@ -92,14 +92,15 @@ void load_saved_weights(World& world, const Module& model, const std::string& pa
   share_weights(world, model);
 }
 
-// 0 · x is 0 for every finite x, and NaN for the others.
+// 0 · x is 0 for every finite x, and NaN for the others. What is not trained may be a mask that holds -∞.
 bool has_finite_weights(const Module& model) {
   constexpr int64_t kPiece = 1 << 20;
   Tensor total = Tensor::zeros({});
   for (const auto& [name, tensor] : model.state()) {
     if (tensor.dtype() != DType::f32) continue;
     for (int64_t start = 0; start < tensor.count(); start += kPiece) {
-      total = total + sum(0 * tensor.detach().view(start, {std::min(kPiece, tensor.count() - start)}));
+      const Tensor piece = tensor.detach().view(start, {std::min(kPiece, tensor.count() - start)});
+      total = total + sum(0 * (tensor.requires_grad() ? piece : relu(piece)));
     }
   }
   return total.item() == 0;

@@ -133,7 +133,11 @@ Flag& Flags::choice(const std::string& names, std::string& value, const Words& c
                     const std::string& help) {
   FlagEntry& entry = table_->add(names, help, fmt::format("{}", fmt::join(choices, "|")));
   entry.set_one = [&value, choices, &entry](const std::string& word, bool checked) {
-    if (checked && std::ranges::count(choices, word) == 0) {
+    // A choice such as FILE.pt2 stands for every path with that ending.
+    const auto is_meant = [&](const std::string& choice) {
+      return choice.starts_with("FILE.") ? word.ends_with(choice.substr(choice.find('.'))) : word == choice;
+    };
+    if (checked && std::ranges::none_of(choices, is_meant)) {
       fail<InputError>("{} takes {}, not '{}'", entry.names[0], entry.value_name, word);
     }
     value = word;

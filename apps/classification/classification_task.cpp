@@ -58,7 +58,7 @@ ClassificationTask::ClassificationTask(const ModelCard& card, const DataSplits& 
     : settings_(settings),
       saved_(saved),
       head_rows_(std::move(head_rows)),
-      model_(make_image_model(card.model, card.shape())),
+      model_(make_network(card, saved)),
       traits_(traits_of(card, data, settings)),
       train_(data.train, group, training_batches(card, settings, *model_)),
       validation_(data.validation, group, settings),
@@ -134,7 +134,7 @@ Image ClassificationTask::picture(HeldOut set, int64_t sample) const {
 
 // The file has been read already, to choose the model.
 std::vector<std::string> ClassificationTask::load_initial_weights(const std::string& /*path*/) {
-  const char* head = settings_.trains() ? image_model_kind(settings_.model).head : "";
+  const std::string head = settings_.trains() ? head_of(settings_.model, saved_) : "";
   return load_saved(model(), settings_.model, saved_, {head, head_rows_});
 }
 

@@ -45,7 +45,7 @@ class ClassificationTask : public Task {
   const ClassifierSettings& settings_;
   const SavedModel& saved_;
   std::vector<int64_t> head_rows_;
-  std::unique_ptr<Module> model_;
+  std::shared_ptr<Module> model_;
   TaskTraits traits_;
   Loader train_;
   ScoredSet validation_, test_;

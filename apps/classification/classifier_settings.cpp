@@ -1,5 +1,6 @@
 #include <apps/classification/classifier_settings.hpp>
 
+#include <apps/classification/model_card.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/data/readers/folders.hpp>
 #include <ringlet/train/checkpoint.hpp>
@@ -97,6 +98,7 @@ void ClassifierSettings::check(const Flags& flags) {
         trains() && is_file(ckpt_path) && is_checkpoint(ckpt_path) ? train.resume_from : train.init;
     role = ckpt_path;
   }
+  if (is_exported(model) && !trains() && train.init.empty()) train.init = model;  // it has weights of its own
   if (flags.given_now("--classes") && train.init.empty())
     fail<InputError>("--classes needs weights: give --init");
   if (predict.empty()) return;

@@ -60,7 +60,8 @@ class CardReader {
   ModelCard read() {
     card_.model = text("model");
     card_.trained_on = text("trained_on");
-    if (!card_.model.empty()) naming_errors(path_, [&] { image_model_kind(card_.model); });
+    if (!card_.model.empty() && !is_exported(card_.model))
+      naming_errors(path_, [&] { image_model_kind(card_.model); });
     field("classes", [&](const Json& names) {
       names.get_to(card_.classes);
       if (card_.classes.empty()) fail<InputError>("there are none");

@@ -11,6 +11,9 @@
 
 namespace ringlet {
 
+// A model's name is that of a built-in one, or the path of an exported one.
+inline bool is_exported(const std::string& model) { return model.ends_with(".pt2"); }
+
 // How the validation set was cut from the training data.
 struct SplitRule {
   bool by_position = false;        // as in format 1, and not by content

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include <apps/classification/exported_network.hpp>
 #include <ringlet/core/backend.hpp>
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/memory_limit.hpp>
@@ -27,6 +28,7 @@ void require_bytes(double bytes, const std::string& what) {
 
 void require_fit(const ModelCard& card, const ClassifierSettings& settings, const SavedModel& saved,
                  int64_t samples) {
+  if (saved.exported) return require_exported_fit(card, *saved.exported);
   const ImageModelKind& kind = image_model_kind(card.model);
   const ImageModelShape shape = card.shape();
   const std::string input = card.preprocessing.size.str();
@@ -62,8 +64,18 @@ void require_fit(const ModelCard& card, const ClassifierSettings& settings, cons
                 fmt::format("a batch of {} (--batch-size) in {}", rows, model));
 }
 
+std::shared_ptr<Module> make_network(const ModelCard& card, const SavedModel& saved) {
+  if (saved.exported) return saved.exported;
+  return make_image_model(card.model, card.shape());
+}
+
+std::string head_of(const std::string& name, const SavedModel& saved) {
+  return saved.exported ? saved.exported->head() : image_model_kind(name).head;
+}
+
 std::vector<std::string> load_saved(Module& model, const std::string& name, const SavedModel& saved,
                                     const LoadOptions& options) {
+  if (saved.exported && saved.file.path == name) return {};
   try {
     return load_weights(model, saved.file, options);
   } catch (const InputError& error) {

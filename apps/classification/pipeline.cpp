@@ -64,18 +64,27 @@ bool is_resized(const Look& look, const ImageSize& input) {
          std::max(height, width) > kLargestOwnSide;
 }
 
-Preprocessing recipe_for(const Look& look, const ClassifierSettings& settings, int channels) {
+// An exported model has one size. Pictures that are resized anyway take it, and others must have it.
+std::optional<int> given_side(const Look& look, const ClassifierSettings& settings, const SavedModel& saved) {
+  if (settings.image_size || !saved.exported) return settings.image_size;
+  const Shape input = saved.exported->input_shape();
+  const bool is_free = saved.preprocessing || !settings.predict.empty() || is_resized(look, look.size);
+  return is_free && input[1] == input[2] ? std::optional(static_cast<int>(input[1])) : std::nullopt;
+}
+
+Preprocessing recipe_for(const Look& look, const ClassifierSettings& settings, std::optional<int> side,
+                         int channels) {
   Preprocessing chosen{
       .size = {channels > 0 ? channels : look.size.channels, look.size.height, look.size.width}};
   ImageSize& size = chosen.size;
-  if (settings.image_size) size.height = size.width = *settings.image_size;
+  if (side) size.height = size.width = *side;
   if (settings.pipeline == Pipeline::digits) return chosen;
 
   if (is_resized(look, size)) {
     // Only a model that is trained on them can follow the typical size of mixed pictures.
     const bool follows = settings.trains() || !look.mixed_sizes;
     const int usual = follows ? std::min({size.height, size.width, kImageNetSide}) : kImageNetSide;
-    size.height = size.width = settings.image_size.value_or(usual);
+    size.height = size.width = side.value_or(usual);
     chosen.shorter_side = size.height * kImageNetShorterSide / kImageNetSide;
   } else if (size.height == size.width) {
     chosen.shorter_side = size.height;
@@ -98,17 +107,18 @@ int side_before_crop(const ImageSize& size, double crop_fraction) {
 Preprocessing saved_for(const Look& look, const ClassifierSettings& settings, const SavedModel& saved,
                         const Preprocessing& before) {
   Preprocessing chosen = before;
+  const std::optional<int> side = given_side(look, settings, saved);
   if (saved.channels > 0) chosen.size.channels = saved.channels;
   // Fine-tuning takes the data's size, if the weights serve any.
-  if (settings.fine_tunes() && image_model_kind(settings.model).flat == nullptr) {
-    const Preprocessing own = recipe_for(look, settings, chosen.size.channels);
+  if (settings.fine_tunes() && (saved.exported || image_model_kind(settings.model).flat == nullptr)) {
+    const Preprocessing own = recipe_for(look, settings, side, chosen.size.channels);
     chosen.size = own.size;
     if (!is_resized(look, own.size)) {
       chosen.shorter_side = own.shorter_side;
       return chosen;
     }
-  } else if (settings.image_size) {
-    chosen.size.height = chosen.size.width = *settings.image_size;
+  } else if (side) {
+    chosen.size.height = chosen.size.width = *side;
   }
   chosen.shorter_side = saved.crop_fraction
                             ? side_before_crop(chosen.size, *saved.crop_fraction)
@@ -167,8 +177,9 @@ DataSplits read_data(World& world, const ClassifierSettings& settings, const Sav
 
 Preprocessing choose_preprocessing(const Look& look, const ClassifierSettings& settings,
                                    const SavedModel& saved) {
-  Preprocessing chosen = saved.preprocessing ? saved_for(look, settings, saved, *saved.preprocessing)
-                                             : recipe_for(look, settings, saved.channels);
+  Preprocessing chosen = saved.preprocessing
+                             ? saved_for(look, settings, saved, *saved.preprocessing)
+                             : recipe_for(look, settings, given_side(look, settings, saved), saved.channels);
   set_channels(chosen.mean, settings.mean, "--mean", chosen.size.channels);
   set_channels(chosen.deviation, settings.deviation, "--std", chosen.size.channels);
   if (settings.crop_fraction) chosen.shorter_side = side_before_crop(chosen.size, *settings.crop_fraction);

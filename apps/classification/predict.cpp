@@ -91,7 +91,7 @@ void predict_alone(const ProcessGroup& alone, const ClassifierSettings& settings
   }
   tell(inputs.notices);
   tell({descriptions.begin(), descriptions.end()});
-  const std::unique_ptr<Module> model = make_image_model(card.model, card.shape());
+  const std::shared_ptr<Module> model = make_network(card, saved);
   tell(load_saved(*model, card.model, saved, {}));
 
   const NoGrad no_grad;

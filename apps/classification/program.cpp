@@ -3,9 +3,11 @@
 #include <fmt/format.h>
 
 #include <algorithm>
+#include <filesystem>
 
 #include <apps/classification/classes.hpp>
 #include <apps/classification/classification_task.hpp>
+#include <apps/classification/exported_network.hpp>
 #include <apps/classification/network.hpp>
 #include <apps/classification/pipeline.hpp>
 #include <apps/classification/predict.hpp>
@@ -31,7 +33,8 @@ const Recipe& choose_recipe(const ClassifierProgram& program, const ClassifierSe
   const bool asks_for_usual = !flags.given_among({"--optimizer", "--lr", "--momentum", "--nesterov"}).empty();
   if (program.fine_tuning && settings.fine_tunes() && !asks_for_usual) return *program.fine_tuning;
   // The weights' model may be one of the other program's.
-  const auto recipe = std::ranges::find(program.recipes, settings.model, &Recipe::model);
+  const std::string name = is_exported(settings.model) ? kAnyExported : settings.model;
+  const auto recipe = std::ranges::find(program.recipes, name, &Recipe::model);
   return recipe == program.recipes.end() ? program.recipes.front() : *recipe;
 }
 
@@ -66,10 +69,12 @@ void introduce(const DataSplits& data, const ModelCard& card, const SavedModel& 
   }
   console.line(describe(card.preprocessing, saved));
   int64_t parameters = 0;
-  for (const NamedTensor& named : model.named_parameters()) parameters += named.tensor.count();
-  console.line(fmt::format("=> Model Parameter: {:.3f} M, FLOPs: {:.3f}M",
-                           static_cast<double>(parameters) / 1e6,
-                           static_cast<double>(count_operations(model, card.shape())) / 1e6));
+  for (const Tensor& parameter : model.parameters()) parameters += parameter.count();
+  std::string size = fmt::format("=> Model Parameter: {:.3f} M", static_cast<double>(parameters) / 1e6);
+  // The count takes a row for a sample, which it is not in a model that has tokens or windows.
+  if (!saved.exported)
+    size += fmt::format(", FLOPs: {:.3f}M", static_cast<double>(count_operations(model, card.shape())) / 1e6);
+  console.line(size);
 }
 
 // Released scripts pass their training flags to --eval too, so these are no errors.
@@ -87,11 +92,13 @@ void train_or_evaluate(World& world, const ClassifierSettings& settings, const S
                        const Flags& flags) {
   DataSplits data = read_data(world, settings, saved);
   const Look look{data.train.preprocessing.size, data.mixed_sizes, data.known};
-  ModelCard card{.model = settings.model,
-                 .preprocessing = choose_preprocessing(look, settings, saved),
-                 .reading = data.rules,
-                 .corrections = data.corrections,
-                 .trained_on = data.fingerprint};
+  // By its whole path, a later job finds an exported model from any folder.
+  ModelCard card{
+      .model = saved.exported ? std::filesystem::absolute(settings.model).string() : settings.model,
+      .preprocessing = choose_preprocessing(look, settings, saved),
+      .reading = data.rules,
+      .corrections = data.corrections,
+      .trained_on = data.fingerprint};
   card.augmentation = choose_augmentation(look, card.preprocessing.size, settings, saved);
   split_data(world, data, settings, saved, card);
   if (!settings.trains()) data.train.samples.clear();
@@ -120,6 +127,7 @@ void run_job(World& world, const ClassifierProgram& program, ClassifierSettings&
   SavedModel saved;
   world.take_time([&] { saved = find_saved(settings); });
   if (!saved.model.empty() && !flags.given("--model")) settings.model = saved.model;
+  if (is_exported(settings.model)) world.take_time([&] { open_exported(settings, saved); });
   settings.follow(choose_recipe(program, settings, flags), flags, settings.train.shards_or(world.size()));
   settings.train.check(flags);
   settings.workers = settings.workers.value_or(world.threads());

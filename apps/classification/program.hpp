@@ -14,6 +14,9 @@ enum class Pipeline {
   photographs,  // normalized and cropped at random; top-5 accuracy is shown
 };
 
+// The name of the recipe for all exported models.
+inline constexpr const char* kAnyExported = "FILE.pt2";
+
 // A model's defaults.
 struct Recipe {
   std::string model;

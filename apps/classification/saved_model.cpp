@@ -79,10 +79,7 @@ void check_card(const SavedModel& saved, const ModelCard& card) {
   }
 }
 
-}  // namespace
-
-SavedModel inspect_weights(const std::string& init, const std::string& model) {
-  SavedModel saved{read_tensor_file(find_weights(init))};
+void recognise_built_in(SavedModel& saved, const std::string& model) {
   const TensorFile& file = saved.file;
   if (const ImageModelKind* fitting = kind_that_fits(file)) saved.model = fitting->name;
   const ImageModelKind& kind = image_model_kind(saved.model.empty() ? model : saved.model);
@@ -93,7 +90,17 @@ SavedModel inspect_weights(const std::string& init, const std::string& model) {
     fail<InputError>("{}: its head has {} outputs, and the limit is {}", file.path, saved.outputs,
                      kMostClasses);
   }
-  saved.card = read_card(file.metadata, file.path);
+}
+
+}  // namespace
+
+SavedModel inspect_weights(const std::string& init, const std::string& model) {
+  if (is_exported(model) && init == model) return {{.path = init}};
+  SavedModel saved{read_tensor_file(find_weights(init))};
+  saved.card = read_card(saved.file.metadata, saved.file.path);
+  // An exported model may have the tensor names of a built-in one, and yet compute something else.
+  if (!is_exported(model) && !(saved.card && is_exported(saved.card->model)))
+    recognise_built_in(saved, model);
   if (saved.card) {
     check_card(saved, *saved.card);
     follow_card(saved, *saved.card);

@@ -6,6 +6,7 @@
 #include <vector>
 
 #include <apps/classification/model_card.hpp>
+#include <ringlet/layers/exported/exported_model.hpp>
 
 namespace ringlet {
 
@@ -22,6 +23,8 @@ struct SavedModel {
   std::optional<double> crop_fraction;  // where the source gives `shorter_side` as a ratio
   std::string preprocessing_source;
   int64_t format_1_samples = 0;  // how many that run trained on, if its run.json tells
+
+  std::shared_ptr<ExportedModel> exported;  // under --model FILE.pt2, with that file's weights
 };
 
 // `init` is a file, a folder, or a name in the Hugging Face cache. Weights that fit no model are taken for

@@ -13,8 +13,11 @@ int main(int argc, char** argv) {
   constexpr double kRate = 0.1;
   return ringlet::run_classifier(
       argc, argv,
-      {.description = "Trains MobileNet or ResNet-18 on photographs, on several ranks.",
+      {.description = "Trains MobileNet, ResNet-18 or an exported model on photographs, on several ranks.",
        .pipeline = ringlet::Pipeline::photographs,
-       .recipes = {{"mobilenet", sgd, kRate}, {"mobilenet_0.5flops", sgd, kRate}, {"resnet18", sgd, kRate}},
+       .recipes = {{"mobilenet", sgd, kRate},
+                   {"mobilenet_0.5flops", sgd, kRate},
+                   {"resnet18", sgd, kRate},
+                   {ringlet::kAnyExported, fine_tuning, 0.001}},
        .fine_tuning = ringlet::Recipe{.settings = fine_tuning, .lr = 0.001}});
 }

@@ -21,5 +21,6 @@ int main(int argc, char** argv) {
            {.model = "resnet18",
             .settings = {.batch_size = 128, .optimizer = "adam", .log_every = 10},
             .sync_bn = true},
+           {ringlet::kAnyExported, {.batch_size = 128, .optimizer = "adam"}},
        }});
 }

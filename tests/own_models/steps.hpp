@@ -17,7 +17,7 @@ int train_steps(int argc, char** argv, MakeModel make_model, Loss loss) {
       const rl::DType dtype = stored.type == rl::StoredType::f32 ? rl::DType::f32 : rl::DType::i32;
       stored.copy_to(data.emplace_back(rl::Tensor::empty(rl::Shape(stored.shape), dtype)));
     }
-    auto model = make_model();
+    auto&& model = make_model();
     const rl::DataParallel parallel(model, world, {.bucket_mb = 0});
     rl::Sgd optimizer(model.parameters(), {.lr = 0.05, .momentum = 0.9F});
     rl::save_weights(model, folder + "/before");

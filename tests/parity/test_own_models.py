@@ -1,4 +1,4 @@
-"""Five programs of a user's, built against the installed library, train as their PyTorch forms do."""
+"""Programs of a user's, built against the installed library, train as their PyTorch forms do."""
 
 import inspect
 import re
@@ -89,6 +89,7 @@ PROGRAMS = {
     "llama_block": (LlamaBlock, text_with_gaps, lambda net, x, y: F.cross_entropy(net(x).transpose(1, 2), y)),
     "contrastive": (Towers, lambda: (noise(6), noise(7)), Towers.loss),
 }
+PROGRAMS["exported"] = PROGRAMS["llama_block"]
 
 
 def trained_in_pytorch(name, before, data, dtype):
@@ -110,7 +111,12 @@ def test_several_steps_match(built_against_install, tmp_path, name, device, rank
     torch.manual_seed(0)
     data = PROGRAMS[name][1]()
     save_file({str(index): each.contiguous() for index, each in enumerate(data)}, tmp_path / "data")
-    run(built_against_install(name), "--device", device, "--nproc", ranks, "--folder", tmp_path)
+    if name == "exported":
+        program = torch.export.export(
+            LlamaBlock(), (data[0].contiguous(),), dynamic_shapes=({0: torch.export.Dim.DYNAMIC},)
+        )
+        torch.export.save(program, tmp_path / "net.pt2")
+    run(built_against_install(name), "--device", device, "--nproc", ranks, "--folder", tmp_path, cwd=tmp_path)
     before, after = load_file(tmp_path / "before"), load_file(tmp_path / "after")
     single, double = (
         trained_in_pytorch(name, before, data, dtype) for dtype in (torch.float32, torch.float64)
