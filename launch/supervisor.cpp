@@ -1,12 +1,13 @@
 #include <ringlet/launch/supervisor.hpp>
 
-#include <spawn.h>
 #include <sys/prctl.h>
 #include <sys/random.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <algorithm>
+#include <cerrno>
+#include <cstdio>
 #include <cstring>
 #include <fstream>
 #include <map>
@@ -48,11 +49,15 @@ pid_t start_copy(const Variables& variables) {
   }
   for (const auto& [name, value] : variables) environment.push_back(fmt::format("{}={}", name, value));
 
-  pid_t pid = 0;
-  const int error = posix_spawn(&pid, "/proc/self/exe", nullptr, nullptr, pointers_to(arguments).data(),
-                                pointers_to(environment).data());
-  if (error != 0) fail("cannot start a rank: {}", std::strerror(error));
-  return pid;
+  // Not by posix_spawn, which waits for the exec, and so would hang with a rank that freezes before it.
+  const std::vector<char*> words = pointers_to(arguments), settings = pointers_to(environment);
+  const pid_t pid = fork();
+  if (pid < 0) fail("cannot start a rank: {}", std::strerror(errno));
+  if (pid > 0) return pid;
+  tie_to_supervisor();
+  execve("/proc/self/exe", words.data(), settings.data());
+  std::perror("cannot start a rank");
+  _exit(1);
 }
 
 Variables shared_variables(const LaunchOptions& options) {

@@ -34,6 +34,8 @@ elif grep -qw avx512vl /proc/cpuinfo; then
 else
   settings+=(-DRINGLET_AVX2=ON)
 fi
+# A file of flags, weights or a checkpoint may name an exported model too.
+[[ ! $* =~ \.pt2|--(config|init|resume|ckpt) ]] || settings+=(-DRINGLET_EXPORTED=ON)
 if [[ $device == sim ]]; then
   settings+=(-DRINGLET_SIM=ON)
 elif [[ $device == cuda ]] || { [[ $device != cpu ]] && gpu_expected; }; then

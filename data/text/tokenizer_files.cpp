@@ -123,7 +123,8 @@ void read_whole_tokenizer(const Json& file, Vocabulary& vocabulary) {
   if (member_or<std::string>(model, "type", "BPE") != "BPE") refuse("the model '{}'", type_of(model));
   for (const char* option : {"dropout", "continuing_subword_prefix", "end_of_word_suffix", "byte_fallback"}) {
     const Json value = member_or(model, option, Json());
-    if (!value.is_null() && value != false && value != 0 && value != "") refuse("the model's {}", option);
+    if (!value.is_null() && value != false && value != 0 && value != Json(""))
+      refuse("the model's {}", option);
   }
   for (const Json& step : steps_of(file, "normalizer", "normalizers"))
     refuse("the normalizer '{}'", type_of(step));

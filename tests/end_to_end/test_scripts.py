@@ -51,6 +51,7 @@ def write_script(path, text):
         (("--config=sim.toml",), "build-run", "run -DRINGLET_SIM=ON mnist_ddp"),
         (("--config", "sim.toml", "--device=cpu"), "build-run", "run mnist_ddp"),
         (("--device=cuda",), "build-run", "run -DRINGLET_CUDA=ON -DRINGLET_GPU_SM_86=ON mnist_ddp"),
+        (("--model", "net.pt2"), "build-run", "run mnist_ddp"),
         (("--simd", "avx2"), "build-run", "run mnist_ddp"),
         (("--device", "sim"), "build", "mnist_ddp"),
     ],
@@ -67,4 +68,6 @@ def test_the_first_run_asks_for_the_devices_that_it_needs(tmp_path, flags, folde
     output = subprocess.check_output([script, *flags], cwd=tmp_path, env=variables, text=True)
     sets = ["AVX512" if "avx512vl" in Path("/proc/cpuinfo").read_text() else "AVX2"]
     wanted = " ".join(f"-DRINGLET_{name}=ON" for name in (["AVX2", "AVX512"] if "--simd" in flags else sets))
+    if any("config" in flag or "pt2" in flag for flag in flags):
+        wanted += " -DRINGLET_EXPORTED=ON"
     assert output.splitlines() == [request_.replace("run ", f"run {wanted} "), " ".join(flags)]
