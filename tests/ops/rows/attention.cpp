@@ -92,6 +92,7 @@ Row kernels_row(const Layout& layout) {
   const float scale = 0.75F / std::sqrt(static_cast<float>(size));
   // The gradients start as the inputs' shapes, and their gaps must stay as they are.
   std::vector<Input> inputs;
+  inputs.reserve(6);
   for (int i = 0; i < 6; ++i) inputs.push_back(normal({tokens, pitches[i % 3]}));
   inputs.insert(inputs.end(), {normal({tokens, width}), blank({tokens, width})});
   const auto op = [=](const Tensors& in) -> Tensors {
