@@ -66,7 +66,9 @@ def test_the_older_store(training: jobs.Training) -> None:
 
 
 @pytest.mark.slow
-def test_an_elastic_job_loses_and_regains_a_node(tmp_path: Path) -> None:
+def test_an_elastic_job_loses_and_regains_a_node(tmp_path: Path, monkeypatch: pytest.MonkeyPatch) -> None:
+    # Else torchrun's first agent tells its address only in the first round, and a later one waits in vain.
+    monkeypatch.setenv("TORCH_DISABLE_SHARE_RDZV_TCP_STORE", "1")
     out = tmp_path / "elastic"
     recipe = (*jobs.ON_CPU, "--threads", 1, "--h", 140, "--layers", 1, "--optimizer", "adam", "--shards", 5)
     recipe += ("--save-every", 20, "--resume")
