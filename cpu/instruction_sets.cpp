@@ -1,28 +1,34 @@
-// Names Highway's targets, and lets the user choose among them.
-#include <hwy/targets.h>
+// Finds the instruction sets that were compiled and that this processor runs, and lets the user choose.
+#include <hwy/detect_targets.h>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/cpu/backend.hpp>
 #include <ringlet/cpu/context.hpp>
+#include <ringlet/cpu/dispatch.hpp>
 
 namespace ringlet::cpu {
 namespace {
 
 struct InstructionSet {
   const char* name;
-  int64_t target;
+  Version version;
 };
 
 const std::vector<InstructionSet>& runnable() {
   static const std::vector<InstructionSet> sets = [] {
-    const int64_t targets = hwy::SupportedTargets() & HWY_TARGETS;
     std::vector<InstructionSet> found;
-    if ((targets & HWY_AVX3) != 0) found.push_back({"avx512", HWY_AVX3});
-    if ((targets & HWY_AVX2) != 0) found.push_back({"avx2", HWY_AVX2});
-    // A build for a particular processor, as with -march=native, has no portable kernels.
-    if (found.empty() || found.back().target < HWY_STATIC_TARGET) {
-      found.push_back({"portable", HWY_STATIC_TARGET});
-    }
+#ifdef __x86_64__
+    __builtin_cpu_init();
+    const bool has_avx2 =
+        __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") && __builtin_cpu_supports("bmi2");
+    const bool has_avx512 = has_avx2 && __builtin_cpu_supports("avx512vl") &&
+                            __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw");
+    if (has_avx512 && (HWY_TARGETS & HWY_AVX3) != 0) found.push_back({"avx512", Version::avx512});
+    if (has_avx2 && (HWY_TARGETS & HWY_AVX2) != 0) found.push_back({"avx2", Version::avx2});
+#endif
+    // A build for a particular processor, as with -march=native, has no portable kernels. Highway gives
+    // better targets lower numbers.
+    if (found.empty() || HWY_STATIC_TARGET > HWY_AVX2) found.push_back({"portable", Version::portable});
     return found;
   }();
   return sets;
@@ -44,15 +50,14 @@ std::vector<std::string> instruction_sets() {
   return names;
 }
 
+Version version_in_use() { return runnable()[chosen].version; }
+
 std::string instruction_set() { return runnable()[chosen].name; }
 
 void use_instruction_set(const std::string& name) {
   std::string choices;
   for (size_t i = 0; i < runnable().size(); ++i) {
     if (name == runnable()[i].name) {
-      // Highway gives better targets lower bits, and dispatches to the best that is left.
-      hwy::DisableTargets(runnable()[i].target - 1);
-      hwy::GetChosenTarget().Update(hwy::SupportedTargets());
       chosen = i;
       return;
     }

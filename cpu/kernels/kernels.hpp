@@ -2,6 +2,7 @@
 #pragma once
 
 #include <ringlet/cpu/context.hpp>
+#include <ringlet/cpu/dispatch.hpp>
 
 namespace ringlet::cpu::kernels {
 
@@ -11,8 +12,8 @@ struct Dispatcher;
 // Calls the version of a kernel that was compiled for the instruction set in use.
 template <class... Args>
 struct Dispatcher<void (Backend::*)(Args...)> {
-  using Version = void (*)(const Context&, Args...);
-  Version (*choose)();
+  using Function = void (*)(const Context&, Args...);
+  Function (*choose)();
 
   void operator()(const Context& context, Args... args) const { choose()(context, args...); }
 };
@@ -22,10 +23,9 @@ using Kernel = const Dispatcher<decltype(method)>;
 
 // Defines the Kernel `name` from the functions ringlet::cpu::HWY_NAMESPACE::name.
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define RINGLET_EXPORT_KERNEL(name)            \
-  HWY_EXPORT(name);                            \
-  Kernel<&Backend::name> name {                \
-    [] { return &HWY_DYNAMIC_DISPATCH(name); } \
+#define RINGLET_EXPORT_KERNEL(name)       \
+  Kernel<&Backend::name> name {           \
+    [] { return RINGLET_DISPATCH(name); } \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 

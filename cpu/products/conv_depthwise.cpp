@@ -9,6 +9,7 @@
 #include <span>
 
 #include <ringlet/core/scratch.hpp>
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/products/conv_passes.hpp>
 #include <ringlet/cpu/products/pack.hpp>
 #include <ringlet/cpu/products/tile.hpp>
@@ -229,15 +230,13 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(filter_depthwise);
 void filter_depthwise(const Context& context, const ConvShape& shape, const Filtering& args) {
-  HWY_DYNAMIC_DISPATCH(filter_depthwise)(context, shape, args);
+  RINGLET_DISPATCH(filter_depthwise)(context, shape, args);
 }
 
-HWY_EXPORT(depthwise_weight_gradient);
 void depthwise_weight_gradient(const Context& context, const ConvShape& shape, ConstReals x, ConstReals dy,
                                float* dweight) {
-  HWY_DYNAMIC_DISPATCH(depthwise_weight_gradient)(context, shape, x, dy, dweight);
+  RINGLET_DISPATCH(depthwise_weight_gradient)(context, shape, x, dy, dweight);
 }
 
 }  // namespace ringlet::cpu

@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/dot_products.cpp"
 #include <hwy/foreach_target.h>
 
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/products/dot_products.hpp>
 #include <ringlet/cpu/products/tile.hpp>
 #include <ringlet/cpu/simd-inl.hpp>
@@ -157,12 +158,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(multiply_part);
-
 void gemm_by_dot_products(const Context& context, const Gemm& args) {
   const int64_t work_per_row = args.k + args.k * std::min(args.m, args.n) / 8;
   const int parts = threads_for(context, std::max(args.m, args.n), work_per_row);
-  parallel_parts(parts, [&](int part) { HWY_DYNAMIC_DISPATCH(multiply_part)(args, part, parts); });
+  parallel_parts(parts, [&](int part) { RINGLET_DISPATCH(multiply_part)(args, part, parts); });
 }
 
 }  // namespace ringlet::cpu

@@ -5,6 +5,7 @@
 
 #include <cstring>
 
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/products/pack.hpp>
 #include <ringlet/cpu/products/tile.hpp>
 #include <ringlet/cpu/simd-inl.hpp>
@@ -118,20 +119,17 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(pack_panels);
 void pack_panels(const float* from, int64_t stride, int64_t depth, int64_t columns, const Panels& to) {
-  HWY_DYNAMIC_DISPATCH(pack_panels)(from, stride, depth, columns, to);
+  RINGLET_DISPATCH(pack_panels)(from, stride, depth, columns, to);
 }
 
-HWY_EXPORT(pack_panels_transposed);
 void pack_panels_transposed(const float* from, int64_t stride, int64_t depth, int64_t columns,
                             const Panels& to) {
-  HWY_DYNAMIC_DISPATCH(pack_panels_transposed)(from, stride, depth, columns, to);
+  RINGLET_DISPATCH(pack_panels_transposed)(from, stride, depth, columns, to);
 }
 
-HWY_EXPORT(gather_panels);
 void gather_panels(const float* from, const int64_t* rows, int64_t depth, int64_t columns, const Panels& to) {
-  HWY_DYNAMIC_DISPATCH(gather_panels)(from, rows, depth, columns, to);
+  RINGLET_DISPATCH(gather_panels)(from, rows, depth, columns, to);
 }
 
 void pack_strips(const float* from, int64_t stride, int64_t depth, int64_t rows, float* to, int64_t pitch) {
@@ -150,10 +148,9 @@ void pack_strips(const float* from, int64_t stride, int64_t depth, int64_t rows,
   }
 }
 
-HWY_EXPORT(transpose_block);
 void transpose_block(const float* from, int64_t from_stride, int64_t rows, int64_t columns, float* to,
                      int64_t to_stride) {
-  HWY_DYNAMIC_DISPATCH(transpose_block)(from, from_stride, rows, columns, to, to_stride);
+  RINGLET_DISPATCH(transpose_block)(from, from_stride, rows, columns, to, to_stride);
 }
 
 }  // namespace ringlet::cpu

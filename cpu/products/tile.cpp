@@ -6,6 +6,7 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/tile.cpp"
 #include <hwy/foreach_target.h>
 
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/kernels/functions-inl.hpp>
 #include <ringlet/cpu/products/tile.hpp>
 #include <ringlet/cpu/simd-inl.hpp>
@@ -220,12 +221,10 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(tile_kernel);
-TileKernel tile_kernel() { return HWY_DYNAMIC_DISPATCH(tile_kernel)(); }
+TileKernel tile_kernel() { return RINGLET_DISPATCH(tile_kernel)(); }
 
-HWY_EXPORT(activate_and_add);
 void activate_and_add(float* c, int64_t count, Activation activation, const float* addend, float* before) {
-  HWY_DYNAMIC_DISPATCH(activate_and_add)(c, count, activation, addend, before);
+  RINGLET_DISPATCH(activate_and_add)(c, count, activation, addend, before);
 }
 
 }  // namespace ringlet::cpu

@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/winograd.cpp"
 #include <hwy/foreach_target.h>
 
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/products/winograd.hpp>
 #include <ringlet/cpu/simd-inl.hpp>
 
@@ -85,9 +86,8 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(transform_kernel);
 TransformKernel transform_kernel(Transform transform) {
-  return HWY_DYNAMIC_DISPATCH(transform_kernel)(transform);
+  return RINGLET_DISPATCH(transform_kernel)(transform);
 }
 
 }  // namespace ringlet::cpu

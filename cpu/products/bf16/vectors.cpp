@@ -3,6 +3,7 @@
 #define HWY_TARGET_INCLUDE "ringlet/cpu/products/bf16/vectors.cpp"
 #include <hwy/foreach_target.h>
 
+#include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/kernels/functions-inl.hpp>
 #include <ringlet/cpu/kernels/lanes-inl.hpp>
 #include <ringlet/cpu/products/bf16/engine.hpp>
@@ -137,28 +138,23 @@ HWY_AFTER_NAMESPACE();
 #if HWY_ONCE
 namespace ringlet::cpu {
 
-HWY_EXPORT(multiply_pairs);
 const bf16::Engine bf16::kPortable{
-    "portable", [](const bf16::TileProduct& product) { HWY_DYNAMIC_DISPATCH(multiply_pairs)(product); }};
+    "portable", [](const bf16::TileProduct& product) { RINGLET_DISPATCH(multiply_pairs)(product); }};
 
-HWY_EXPORT(copy_rows);
 void bf16::copy_rows(const Bfloat16* from, const int64_t* starts, int64_t rows, int64_t count, Bfloat16* to,
                      int64_t pitch) {
-  HWY_DYNAMIC_DISPATCH(copy_rows)(from, starts, rows, count, to, pitch);
+  RINGLET_DISPATCH(copy_rows)(from, starts, rows, count, to, pitch);
 }
 
-HWY_EXPORT(clear_tile);
-void bf16::clear_tile(Bfloat16* tile, int64_t pitch) { HWY_DYNAMIC_DISPATCH(clear_tile)(tile, pitch); }
+void bf16::clear_tile(Bfloat16* tile, int64_t pitch) { RINGLET_DISPATCH(clear_tile)(tile, pitch); }
 
-HWY_EXPORT(pair_rows);
 void bf16::pair_rows(const Bfloat16* from, int64_t pitch, Bfloat16* to) {
-  HWY_DYNAMIC_DISPATCH(pair_rows)(from, pitch, to);
+  RINGLET_DISPATCH(pair_rows)(from, pitch, to);
 }
 
-HWY_EXPORT(store_tile);
 void bf16::store_tile(const float* sums, const int64_t* offsets, int rows, int64_t column, int columns,
                       const Results& results) {
-  HWY_DYNAMIC_DISPATCH(store_tile)(sums, offsets, rows, column, columns, results);
+  RINGLET_DISPATCH(store_tile)(sums, offsets, rows, column, columns, results);
 }
 
 void bf16::prefetch_tile(const int64_t* offsets, int rows, int64_t column, const Results& results) {
