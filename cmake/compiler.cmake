@@ -13,6 +13,9 @@ if(NOT CMAKE_BUILD_TYPE)
 endif()
 # The kernels are vectorized by hand, so -O3 would only lengthen the build.
 set(CMAKE_CXX_FLAGS_RELEASE "-O2 -DNDEBUG")
+# For sources that run once and are slow to optimize. Not -O0: the linker may hand such a source's copy of a
+# template, as of std::string, to all of the program.
+set(RINGLET_QUICK_BUILD $<$<AND:$<CONFIG:Release>,$<NOT:$<BOOL:${RINGLET_SANITIZE}>>>:-O1>)
 
 find_program(RINGLET_CCACHE ccache)
 if(RINGLET_CCACHE AND PROJECT_IS_TOP_LEVEL)

@@ -66,8 +66,9 @@ set(CPACK_STRIP_FILES ON)
 set(CPACK_DEBIAN_FILE_NAME DEB-DEFAULT)
 set(CPACK_DEBIAN_PACKAGE_SECTION science)
 set(CPACK_DEBIAN_PACKAGE_SHLIBDEPS ON)
-# The headers include fmt, and ranks that meet over TCP open OpenSSL. What is linked is found by itself.
-set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libssl3")
+# The headers include fmt, and OpenSSL and libzip are opened on first use. What is linked is found by itself.
+string(REPLACE ".so." "" zip_package ${RINGLET_ZIP_FILE})
+set(CPACK_DEBIAN_PACKAGE_DEPENDS "libfmt-dev, libssl3, ${zip_package}")
 set(CPACK_DEBIAN_PACKAGE_RECOMMENDS "libcurl4, ca-certificates")  # --download opens them
 set(CPACK_DEBIAN_PACKAGE_SUGGESTS dataset-fashion-mnist)
 include(CPack)

@@ -1,4 +1,4 @@
-// Opens an NVIDIA library on first use: linking them would cost every process 70 ms and 200 MiB.
+// Opens a library on first use. Linking NVIDIA's would cost every process 70 ms and 200 MiB.
 #pragma once
 
 #include <functional>
@@ -30,5 +30,8 @@ class SharedLibrary {
   std::string file_name_;
   void* handle_ = nullptr;
 };
+
+// A function with the type that its header declares.
+#define RINGLET_SYMBOL(library, name) (library).function<decltype(name)>(#name)
 
 }  // namespace ringlet

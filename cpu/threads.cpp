@@ -14,6 +14,7 @@
 #include <xmmintrin.h>
 #endif
 
+#include <ringlet/core/read_ahead.hpp>
 #include <ringlet/cpu/backend.hpp>
 
 namespace ringlet::cpu {
@@ -130,6 +131,7 @@ int threads_for(const Context& context, int64_t count, int64_t work_per_item) {
 }
 
 void run_parts(int parts, void (*call)(const void* body, int part), const void* body) {
+  ReadAhead::of_this_thread().fetch_some();
   const int threads = threads_of_fixed_parts > 0 ? std::min(parts, threads_of_fixed_parts) : parts;
   if (threads <= 1) return Part{call, body, {0, parts}}.run();
   thread_local std::vector<Worker> workers;

@@ -6,7 +6,7 @@ ringlet_library(data SOURCES *.cpp readers/*.cpp formats/raster.cpp LINK ringlet
 target_link_libraries(ringlet_data PRIVATE ${RINGLET_DEFLATE} nlohmann_json::nlohmann_json)
 target_link_libraries(ringlet_data PRIVATE ZLIB::ZLIB ${RINGLET_CSV} ${RINGLET_UTF8PROC})
 # Parsing a few fields takes microseconds; optimizing the JSON parser takes half a minute.
-set_source_files_properties(reading_rules.cpp readers/parquet_set.cpp PROPERTIES COMPILE_OPTIONS -O0)
+set_source_files_properties(reading_rules.cpp readers/parquet_set.cpp PROPERTIES COMPILE_OPTIONS ${RINGLET_QUICK_BUILD})
 # At -O2 the compiler would not vectorize the loops of resizing.
 set_source_files_properties(resize.cpp PROPERTIES COMPILE_OPTIONS -O3)
 

@@ -5,6 +5,7 @@
 #include <zlib.h>
 
 #include <algorithm>
+#include <cstring>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
@@ -57,6 +58,7 @@ Bytes gunzip(const Bytes& packed, double promised, const std::string& path) {
   require_memory(room, path);
   Bytes content(static_cast<size_t>(room));
   size_t read = 0, written = 0;
+  uint32_t sum = 0;
   while (packed.text().substr(read).starts_with(kGzipSignature)) {
     size_t member_read = 0, member_written = 0;
     const libdeflate_result result = libdeflate_gzip_decompress_ex(
@@ -66,7 +68,12 @@ Bytes gunzip(const Bytes& packed, double promised, const std::string& path) {
     if (result != LIBDEFLATE_SUCCESS) fail_as_damaged(path);
     read += member_read;
     written += member_written;
+    // A member ends with its CRC-32, which libdeflate has just checked, and its length.
+    uint32_t member_sum = 0;
+    std::memcpy(&member_sum, packed.data() + read - 8, sizeof member_sum);
+    sum = crc32_combine(sum, member_sum, static_cast<z_off_t>(member_written));
   }
+  content.packed_checksum = sum;
   content.size = written;
   return content;
 }
@@ -80,6 +87,12 @@ Bytes::Bytes(size_t count) : size(count) {
   // Huge pages spare the page faults of filling it, and the address misses of reading it in shuffled order.
   madvise(pages, mapped, MADV_HUGEPAGE);
   memory.reset(static_cast<uint8_t*>(pages), [mapped](uint8_t* start) { munmap(start, mapped); });
+}
+
+// A CRC is linear, so the share of the first bytes can be taken out again.
+std::optional<uint32_t> Bytes::checksum_after(size_t skipped) const {
+  if (!packed_checksum) return std::nullopt;
+  return crc32_combine(checksum(data(), skipped), *packed_checksum, static_cast<z_off_t>(size - skipped));
 }
 
 Bytes read_content(const std::string& path, const PromisedSize& promised_size) {

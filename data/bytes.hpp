@@ -5,6 +5,7 @@
 #include <cstdint>
 #include <functional>
 #include <memory>
+#include <optional>
 #include <string>
 #include <string_view>
 
@@ -16,9 +17,12 @@ struct Bytes {
 
   uint8_t* data() const { return memory.get(); }
   std::string_view text() const { return {reinterpret_cast<const char*>(data()), size}; }
+  // The CRC-32 of all but the first `skipped` bytes, if it is known without reading them.
+  std::optional<uint32_t> checksum_after(size_t skipped) const;
 
   std::shared_ptr<uint8_t> memory;
   size_t size;
+  std::optional<uint32_t> packed_checksum;  // of the bytes as they were unpacked
 };
 
 // The length that a file should have, by the header in its first bytes. It throws if there is no such header.

@@ -9,6 +9,7 @@
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/ops.hpp>
 #include <ringlet/core/profile.hpp>
+#include <ringlet/core/read_ahead.hpp>
 #include <ringlet/core/tensor_state.hpp>
 #include <ringlet/data/batch_source.hpp>
 #include <ringlet/data/framer.hpp>
@@ -118,11 +119,28 @@ class PictureBatches final : public BatchSource {
   void gather() override {
     if (is_gathered) return;
     const Span span("gather_batch", Phase::data);
+    if (!reads_set_on_host) return backend().gather_batch(gathering);
+    ReadAhead& ahead = ReadAhead::of_this_thread();
+    ahead.rows.clear();
     backend().gather_batch(gathering);
+    ahead.row_bytes = gathering.sample_size;
+    for (const Sample* sample : coming)
+      ahead.rows.push_back(gathering.pixels + sample->image * ahead.row_bytes);
   }
 
  private:
   int64_t picks_per_sample() const { return mixing.any() ? 2 : 1; }
+
+  // Starts to fetch what the next `draw` will look up.
+  void note_coming() {
+    constexpr int64_t kMostRows = 64;  // a step of more is too long to gain from it
+    coming.clear();
+    for (int64_t row = 0; row < std::min(std::ssize(host.picks), kMostRows); ++row) {
+      const std::optional<int32_t> index = sampler.coming(row);
+      if (!index) break;
+      __builtin_prefetch(coming.emplace_back(&data.samples[*index]));
+    }
+  }
 
   // Lets the kernel gather from the data set itself, if it can.
   bool place_whole_set(const Augmentation& augmentation) {
@@ -143,6 +161,7 @@ class PictureBatches final : public BatchSource {
     }
     gathering.pixels = device_pixels.of(packed->at(first.image), bytes);
     for (Sample& sample : data.samples) sample.image -= first.image;
+    reads_set_on_host = backend().device() == Device::cpu;
     return true;
   }
 
@@ -152,8 +171,8 @@ class PictureBatches final : public BatchSource {
     if (!drawn) return false;
     host.place = drawn->place;
     host.picks.clear();
-    for (const int32_t index : drawn->samples) __builtin_prefetch(&data.samples[index]);
     for (const int32_t index : drawn->samples) pick(index);
+    note_coming();
     if (mixing.any()) pick_partners(*drawn);
     return true;
   }
@@ -215,11 +234,12 @@ class PictureBatches final : public BatchSource {
   Dataset data;
   Mixing mixing;
   HostBatch host;
+  std::vector<const Sample*> coming;  // in the next batch
   DeviceCopy device_pixels, device_picks, device_filters, device_framings;
   Tensor inputs, targets, keys, partner_weight;
   Storage::Bounds labels = {};
   GatherBatch gathering;
-  bool is_gathered = false;
+  bool is_gathered = false, reads_set_on_host = false;
   std::optional<Framer> framer;
   std::vector<Framing> framings;
   std::optional<Prefetcher> prefetcher;  // last, so that its threads end first

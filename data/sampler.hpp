@@ -66,6 +66,11 @@ class Sampler {
   void seek(int64_t epoch, int64_t position = 0);
   // Empty at the end of the epoch. Every rank gets the same number of batches.
   std::optional<Draw> next();
+  // A guess at the sample that this row of the next batch will hold, good for fetching it early.
+  std::optional<int32_t> coming(int64_t row) const {
+    const int64_t entry = position_ + first_shard_ + rank_ + row * parts_;
+    return options_.stores_order && entry < std::ssize(order_) ? std::optional(order_[entry]) : std::nullopt;
+  }
   // The key of a sample's random numbers in this epoch, whichever rank holds it.
   uint32_t key_of(int32_t sample) const;
 

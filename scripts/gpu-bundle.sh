@@ -44,6 +44,9 @@ for program in "${programs[@]}"; do
   strip --strip-debug -o "$bundle/bin/$program" "$build/bin/$program"
   pack_libraries "$build/bin/$program"
 done
+cached() { sed -n "s/^$1:[A-Z]*=//p" "$build/CMakeCache.txt"; }
+cp -L "$(cached RINGLET_ZIP)" "$bundle/lib/$(cached RINGLET_ZIP_FILE)" # opened at run time too
+pack_libraries "$(cached RINGLET_ZIP)"
 PYTHONPATH=$root/scripts python3 -B -m gpu_check.pack "$build" "$bundle" "${programs[@]}"
 [[ $device == cuda ]] || cp -r "$build/doubles" "$bundle"
 cp -L --no-preserve=mode "${digits[@]}" "$bundle/mnist"

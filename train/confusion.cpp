@@ -30,16 +30,26 @@ void Confusion::add(int64_t sample, int32_t truth, std::span<const float> logits
   if (truth < 0 || truth >= classes)
     fail("Confusion: the class {} is not among the {} logits", truth, classes);
   classes_ = std::max(classes_, classes);
-  if (std::ranges::any_of(logits, [](float logit) { return std::isnan(logit); })) return;
-  const auto guess = static_cast<int32_t>(std::ranges::max_element(logits) - logits.begin());
+  // With no branch, which the processor would guess wrong for most samples.
+  int32_t guess = 0;
+  float best = logits[0];
+  bool has_nan = false;
+  for (int32_t other = 0; other < classes; ++other) {
+    guess += (other - guess) * int32_t{logits[other] > best};
+    best = std::max(best, logits[other]);
+    has_nan |= std::isnan(logits[other]);
+  }
+  if (has_nan) return;
   ++counts_[{truth, guess}];
   if (guess == truth) return;
 
-  const double largest = logits[guess];
+  const double largest = best;
+  const double most_doubt = mistakes_.size() < kMistakesKept ? INFINITY : mistakes_.back().doubt;
   double doubt = 0;
   for (int32_t other = 0; other < classes; ++other) {
     // Infinite logits may be equal, but have no difference.
     if (other != guess) doubt += logits[other] == largest ? 1 : std::exp(logits[other] - largest);
+    if (doubt > most_doubt) return;
   }
   consider({sample, truth, guess, doubt});
 }

@@ -122,7 +122,7 @@ bool Run::stop_is_requested() {
 void Run::step() {
   if (std::exchange(must_seek_, false)) task_.seek(progress_.epoch, progress_.position);
   if (world_.stop_signal() != 0) stepper_->request_stop();
-  if (output_ && Clock::now() >= next_save_) stepper_->request_save();
+  if (output_ && clock_.last_reading() >= next_save_) stepper_->request_save();
   world_.note_step(progress_.step + 1);
   BatchPlace place;
   try {

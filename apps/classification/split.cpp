@@ -66,15 +66,20 @@ struct Part {
 };
 
 // Sorted. Few keys are in both as a rule, so a table of their low bits spares sorting the others.
-Keys in_both(Keys one, Keys other) {
-  for (const auto& [from, thinned] : {std::pair(&one, &other), std::pair(&other, &one)}) {
-    std::vector<bool> present(std::bit_ceil(64 * from->size()));
-    for (const ContentKey key : *from) present[key & (present.size() - 1)] = true;
-    std::erase_if(*thinned, [&](ContentKey key) { return !present[key & (present.size() - 1)]; });
-    std::ranges::sort(*thinned);
-  }
+Keys in_both(const Keys& one, const Keys& other) {
+  const auto suspects = [](const Keys& among, const Keys& of) {
+    std::vector<bool> present(std::bit_ceil(64 * of.size()));
+    const size_t mask = present.size() - 1;
+    for (const ContentKey key : of) present[key & mask] = true;
+    Keys found;
+    std::ranges::copy_if(among, std::back_inserter(found),
+                         [&](ContentKey key) { return present[key & mask]; });
+    std::ranges::sort(found);
+    return found;
+  };
+  const Keys of_other = suspects(other, one), of_one = suspects(one, of_other);
   Keys both;
-  std::ranges::set_intersection(one, other, std::back_inserter(both));
+  std::ranges::set_intersection(of_one, of_other, std::back_inserter(both));
   std::erase(both, kUnreadable);
   return both;
 }
@@ -189,6 +194,7 @@ class Splitter {
   }
 
   void leave_out_trained(Part& scored, const char* name, const Keys& cut_from) {
+    if (scored.keys.empty()) return;
     const Keys copies = in_both(scored.keys, train_.keys);
     if (!copies.empty()) {
       notice("{} {} images are copies of training images, and are left out of the score.",

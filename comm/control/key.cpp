@@ -16,7 +16,7 @@
 #include <ringlet/core/shared_library.hpp>
 
 // libcrypto is opened here, not linked, so that a job on one host does not wait for it.
-#define RINGLET_CRYPTO(name) crypto().function<decltype(name)>(#name)
+#define RINGLET_CRYPTO(name) RINGLET_SYMBOL(crypto(), name)
 
 namespace ringlet::comm {
 namespace {

@@ -25,6 +25,34 @@ HWY_INLINE float largest(const T* x, int64_t count) {
   return max_of_lanes(best);
 }
 
+// A row of up to kLineFloats logits stays in registers. Reading back a masked store would stall the core.
+template <class T>
+HWY_INLINE float short_row_loss(const T* logits, int64_t classes, int32_t target, float scale, T* gradient) {
+  constexpr int kVectors = kLineFloats / kLanes;
+  const auto lanes_of = [&](int i) HWY_ATTR {
+    return Partial(std::clamp<int64_t>(classes - i * kLanes, 0, kLanes));
+  };
+  const float shift = largest(logits, classes);
+  Vec weights[kVectors], sums = zeros();
+#pragma GCC unroll 4
+  for (int i = 0; i < kVectors; ++i) {
+    const Partial lanes = lanes_of(i);
+    weights[i] = lanes.select(exp(lanes.load(logits + i * kLanes) - splat(shift)), zeros());
+    sums += weights[i];
+  }
+  const float sum = sum_of_lanes(sums);
+  if (gradient != nullptr) {
+#pragma GCC unroll 4
+    for (int i = 0; i < kVectors; ++i) {
+      const Mask is_target = hn::Iota(kFloats, 0) == splat(static_cast<float>(target - i * kLanes));
+      const Vec at_target = (weights[i] / splat(sum) - splat(1)) * splat(scale);
+      lanes_of(i).store(hn::IfThenElse(is_target, at_target, weights[i] * splat(scale / sum)),
+                        gradient + i * kLanes);
+    }
+  }
+  return std::log(sum) - (logits[target] - shift);
+}
+
 // Three passes, of which only the first goes to memory: even 50,257 logits fit in the L2 cache. The
 // exponentials wait in the gradient's place for their sum, unless that would round them.
 template <class T>
@@ -33,6 +61,7 @@ HWY_INLINE float row_loss(const T* logits, int64_t classes, int32_t target, floa
     if (gradient != nullptr) std::fill_n(gradient, classes, T(kNan));
     return kNan;
   }
+  if (classes <= kLineFloats) return short_row_loss(logits, classes, target, scale, gradient);
   constexpr bool kWaits = std::is_same_v<T, float>;
   const float shift = largest(logits, classes);
   const float shifted_target = logits[target] - shift;

@@ -18,8 +18,6 @@
 #include <ringlet/core/shared_library.hpp>
 #include <ringlet/data/readers/folders.hpp>
 
-#define RINGLET_FUNCTION(library, name) (library).function<decltype(name)>(#name)
-
 namespace ringlet {
 namespace {
 
@@ -30,8 +28,8 @@ std::string md5_of(std::string_view bytes) {
       OPENSSL_VERSION_NUMBER >= 0x30000000 ? "libcrypto.so.3" : "libcrypto.so.1.1",
       "--download needs OpenSSL.");
   std::array<unsigned char, 16> digest{};
-  const EVP_MD* md5 = RINGLET_FUNCTION(crypto, EVP_md5)();
-  RINGLET_FUNCTION(crypto, EVP_Digest)(bytes.data(), bytes.size(), digest.data(), nullptr, md5, nullptr);
+  const EVP_MD* md5 = RINGLET_SYMBOL(crypto, EVP_md5)();
+  RINGLET_SYMBOL(crypto, EVP_Digest)(bytes.data(), bytes.size(), digest.data(), nullptr, md5, nullptr);
   return fmt::format("{:02x}", fmt::join(digest, ""));
 }
 
@@ -52,10 +50,10 @@ std::string fetch(const std::string& url, size_t limit) {
   // These two must outlive the handle, whose cleanup may still write to them.
   Body body{.limit = limit};
   std::array<char, CURL_ERROR_SIZE> message{};
-  const std::unique_ptr<CURL, void (*)(CURL*)> transfer(RINGLET_FUNCTION(curl, curl_easy_init)(),
-                                                        RINGLET_FUNCTION(curl, curl_easy_cleanup));
+  const std::unique_ptr<CURL, void (*)(CURL*)> transfer(RINGLET_SYMBOL(curl, curl_easy_init)(),
+                                                        RINGLET_SYMBOL(curl, curl_easy_cleanup));
   const auto set = [&](CURLoption option, auto value) {
-    RINGLET_FUNCTION(curl, curl_easy_setopt)(transfer.get(), option, value);
+    RINGLET_SYMBOL(curl, curl_easy_setopt)(transfer.get(), option, value);
   };
   set(CURLOPT_URL, url.c_str());
   set(CURLOPT_FOLLOWLOCATION, 1L);
@@ -68,12 +66,12 @@ std::string fetch(const std::string& url, size_t limit) {
   set(CURLOPT_ERRORBUFFER, message.data());
   set(CURLOPT_WRITEFUNCTION, &append);
   set(CURLOPT_WRITEDATA, &body);
-  const CURLcode result = RINGLET_FUNCTION(curl, curl_easy_perform)(transfer.get());
+  const CURLcode result = RINGLET_SYMBOL(curl, curl_easy_perform)(transfer.get());
   if (result != CURLE_OK && body.bytes.size() <= limit) {
     // libcurl's details quote pieces of an address that it has misread, and one could be of the password.
     const bool may_quote_password = result != CURLE_HTTP_RETURNED_ERROR && without_password(url) != url;
     fail("cannot download {}: {}. --mirror names another server", without_password(url),
-         may_quote_password ? RINGLET_FUNCTION(curl, curl_easy_strerror)(result) : message.data());
+         may_quote_password ? RINGLET_SYMBOL(curl, curl_easy_strerror)(result) : message.data());
   }
   return std::move(body.bytes);
 }

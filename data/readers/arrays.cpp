@@ -97,6 +97,10 @@ std::vector<int64_t> labels_of(const Array& array) {
   require_memory(static_cast<double>(array.sizes[0]) * sizeof(int64_t), array.name);
   std::vector<int64_t> labels(array.sizes[0]);
   for (int64_t index = 0; index < array.sizes[0]; ++index) {
+    if (array.bytes) {
+      labels[index] = array.bytes.get()[index * columns];
+      continue;
+    }
     const double label = array.at(index * columns);
     if (label != std::floor(label) || std::abs(label) > 1e15) {
       fail<InputError>("{}: label {} is {}, not a whole number", array.name, index, label);

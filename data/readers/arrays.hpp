@@ -12,6 +12,7 @@ struct Array {
   std::vector<int64_t> sizes;
   std::function<double(int64_t)> at;  // in row-major order
   std::shared_ptr<uint8_t> bytes;     // the elements themselves, if they are unsigned bytes
+  std::optional<uint32_t> checksum;   // of those bytes, if their file gave it
 };
 
 // The square grey or RGB image that so many values make.

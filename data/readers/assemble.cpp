@@ -31,14 +31,17 @@ void transpose(PackedImages& images) {
 }
 
 // EMNIST stores its images column by column. Only the name of the training file tells.
-void turn_emnist_upright(const Parts& parts, Reading& reading) {
+void turn_emnist_upright(Parts& parts, Reading& reading) {
   const Path& first = parts.front().path;
   const bool says_emnist = case_folded(first.filename().string()).starts_with("emnist");
   std::optional<bool>& transposed = reading.rules().transposed;
   if (parts.front().rows->size.channels != 1) return;
   if (!transposed) transposed = says_emnist;
   if (*transposed) {
-    for (const Part& part : parts) transpose(*part.rows);
+    for (Part& part : parts) {
+      transpose(*part.rows);
+      part.rows_checksum.reset();
+    }
     reading.announce_correction("EMNIST stores its images transposed; they are turned upright.");
   } else if (says_emnist) {
     reading.notices.push_back(fmt::format(
@@ -82,8 +85,9 @@ std::map<Split, std::string> place_rows(Parts& parts, DataSplits& data, Reading&
     Dataset& set = set_of(data, first->split);
     const std::shared_ptr<PackedImages> rows = join({first, end}, set.size());
     set.images = rows;
-    fingerprints[first->split] =
-        fmt::format("{:08x}{:08x}", checksum(rows->at(0), rows->count * rows->size.bytes()), labels);
+    const std::optional<uint32_t> known = end - first == 1 ? first->rows_checksum : std::nullopt;
+    const uint32_t pixels = known ? *known : checksum(rows->at(0), rows->count * rows->size.bytes());
+    fingerprints[first->split] = fmt::format("{:08x}{:08x}", pixels, labels);
   }
   return fingerprints;
 }
@@ -149,6 +153,7 @@ DataSplits assemble(Parts parts, Reading& reading) {
   auto label = classes.labels.begin();
   for (const Part& part : parts) {
     std::vector<Sample>& samples = set_of(data, part.split).samples;
+    if (samples.empty()) samples.reserve(part.size());
     for (int64_t row = 0; row < part.size(); ++row) {
       samples.push_back({static_cast<int32_t>(samples.size()), *label++});
     }

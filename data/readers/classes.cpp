@@ -1,6 +1,7 @@
 #include <ringlet/data/readers/classes.hpp>
 
 #include <algorithm>
+#include <functional>
 #include <map>
 #include <numeric>
 #include <set>
@@ -61,6 +62,8 @@ Classes from_numbers(const Parts& parts, Reading& reading) {
     classes.names.push_back(taken.insert(name).second ? name : fmt::format("{} ({})", name, value));
   }
   const bool has_gaps = !values.empty() && values.back() != values.front() + std::ssize(values) - 1;
+  classes.labels.reserve(
+      std::transform_reduce(parts.begin(), parts.end(), size_t{0}, std::plus(), std::mem_fn(&Part::size)));
   for (const Part& part : parts) {
     for (const int64_t label : part.labels.numbers) {
       classes.labels.push_back(static_cast<int32_t>(

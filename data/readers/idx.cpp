@@ -71,7 +71,15 @@ Array read_array(const std::string& path) {
   const std::shared_ptr<uint8_t> elements(content.memory, content.data() + header_size);
   array.at = [elements, load = type->load](int64_t index) { return load(elements.get(), index); };
   if (type == &kTypes[0]) array.bytes = elements;
+  array.checksum = content.checksum_after(header_size);
   return array;
+}
+
+Part read_images(Split split, const Path& path, Reading& reading) {
+  const Array array = read_array(path);
+  Part part{.split = split, .path = path, .rows = images_of(array, reading)};
+  if (part.rows->pixels == array.bytes) part.rows_checksum = array.checksum;
+  return part;
 }
 
 Part read_pair(Split split, const IdxPair& pair, Reading& reading) {
@@ -80,7 +88,7 @@ Part read_pair(Split split, const IdxPair& pair, Reading& reading) {
                      (pair.images.empty() ? pair.labels : pair.images).string(),
                      pair.images.empty() ? "images" : "labels");
   }
-  Part part{.split = split, .path = pair.images, .rows = images_of(read_array(pair.images), reading)};
+  Part part = read_images(split, pair.images, reading);
   if (reading.predicts) return part;
   const Array labels = read_array(pair.labels);
   // QMNIST's labels have eight columns, of which the first is the class.

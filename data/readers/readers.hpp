@@ -29,6 +29,7 @@ struct Part {
   std::shared_ptr<PackedImages> rows;  // either these
   std::vector<Picture> pictures;       // or these
   Labels labels;
+  std::optional<uint32_t> rows_checksum;  // if the file gave it, and the rows are still as they were in it
 
   int64_t size() const { return rows ? rows->count : std::ssize(pictures); }
 };

@@ -14,6 +14,9 @@ class StepClock {
   // The time before this call does not count.
   void restart() { mark_ = Clock::now(); }
 
+  // When the last step was queued, or the clock restarted. It spares reading the time again.
+  std::chrono::steady_clock::time_point last_reading() const { return mark_; }
+
   void step_queued() {
     const double seconds = lap();
     if (recent_.size() < kMostRecent) recent_.emplace_back();
@@ -25,9 +28,10 @@ class StepClock {
 
   Speed speed() const {
     Speed speed = speed_;
-    std::vector<float> sorted = recent_;
-    std::ranges::sort(sorted);
-    if (!sorted.empty()) speed.median_step_seconds = sorted[sorted.size() / 2];
+    std::vector<float> times = recent_;
+    const auto middle = times.begin() + std::ssize(times) / 2;
+    std::ranges::nth_element(times, middle);
+    if (!times.empty()) speed.median_step_seconds = *middle;
     return speed;
   }
 

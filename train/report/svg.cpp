@@ -3,6 +3,8 @@
 #include <fmt/core.h>
 
 #include <algorithm>
+#include <array>
+#include <charconv>
 #include <cmath>
 
 #include <ringlet/core/printable.hpp>
@@ -13,9 +15,15 @@ namespace {
 constexpr const char* kGridColour = "#dddddd";
 constexpr int kTickDigits = 6;
 
+// A chart has thousands of numbers, and fmt takes several times as long to round each.
+std::string tenths(double value) {
+  std::array<char, 320> digits;  // enough for any double
+  return {digits.data(), std::to_chars(digits.begin(), digits.end(), value, std::chars_format::fixed, 1).ptr};
+}
+
 std::string listed(const std::vector<Point>& points) {
   std::string text;
-  for (const auto& [x, y] : points) text += fmt::format("{:.1f},{:.1f} ", x, y);
+  for (const auto& [x, y] : points) text += tenths(x) + ',' + tenths(y) + ' ';
   return text;
 }
 

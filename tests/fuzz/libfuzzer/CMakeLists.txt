@@ -10,7 +10,7 @@ endforeach()
 
 set(patterns
     tests/fuzz/libfuzzer/main.cpp tests/fuzz/target.cpp tests/fuzz/targets/*.cpp
-    core/file.cpp core/memory_limit.cpp core/printable.cpp
+    core/file.cpp core/memory_limit.cpp core/printable.cpp core/shared_library.cpp
     io/checksum.cpp io/common.cpp io/npy.cpp io/pickle.cpp io/safetensors.cpp io/tensor_file.cpp io/torch_*.cpp
     io/zip_archive.cpp
     data/bytes.cpp data/class_names.cpp data/encoding.cpp data/image.cpp data/pixel_scale.cpp
@@ -26,8 +26,8 @@ file(GLOB sources CONFIGURE_DEPENDS ${patterns})
 set(sanitizers -fsanitize=fuzzer,address,undefined -fno-sanitize-recover=all)
 add_executable(fuzzer ${sources})
 target_include_directories(fuzzer PRIVATE ${root} ${PROJECT_BINARY_DIR})
-target_compile_definitions(fuzzer PRIVATE RINGLET_FUZZ_FOLDER="${root}/tests/fuzz" _GLIBCXX_ASSERTIONS)
+target_compile_definitions(fuzzer PRIVATE RINGLET_FUZZ_FOLDER="${root}/tests/fuzz" RINGLET_ZIP_FILE="libzip.so" _GLIBCXX_ASSERTIONS)
 target_compile_options(fuzzer PRIVATE ${sanitizers} -O1 -gline-tables-only)
 # These files also hold writers and the like. No target calls them, so what they need is left out.
 target_link_options(fuzzer PRIVATE ${sanitizers} -no-pie LINKER:--unresolved-symbols=ignore-in-object-files)
-target_link_libraries(fuzzer PRIVATE fmt deflate z zip utf8proc pcre2-8)
+target_link_libraries(fuzzer PRIVATE fmt deflate z utf8proc pcre2-8)
