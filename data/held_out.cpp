@@ -63,7 +63,7 @@ std::vector<ContentKey> content_keys(const Dataset& data, int threads) {
   return keys;
 }
 
-double place_of(ContentKey key) { return std::ldexp(static_cast<double>(key), -kContentKeyBits); }
+double place_of(ContentKey key) { return static_cast<double>(key) / (ContentKey{1} << kContentKeyBits); }
 
 std::vector<bool> held_by_content(const Dataset& data, std::span<const ContentKey> keys, double fraction) {
   std::vector<bool> held(keys.size());

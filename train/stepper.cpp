@@ -21,11 +21,12 @@ namespace {
 // With two steps queued, the GPU has work while the host reads the one before them.
 constexpr size_t kGpuLag = 2;
 
-void accumulate(const Tensor& total, const Tensor& part, bool first) {
+void accumulate(const Tensor& total, const Tensor& part, float weight, bool first) {
   const Tensor dense = contiguous(part);
-  if (first) return backend().copy(total.data(), dense.data(), total.bytes());
-  backend().map(Map::over_row(total.count(), total.data(), Formula::add, Strided::row(total.data()),
-                              Strided::row(dense.data())));
+  float* const sums = total.data();
+  if (first && weight == 1) return backend().copy(sums, dense.data(), total.bytes());
+  backend().map(Map::over_row(total.count(), sums, Formula::multiply_add, Strided::row(dense.data()),
+                              Strided::constant(weight), first ? Strided::constant(0) : Strided::row(sums)));
 }
 
 int64_t count_metrics(const Task& task) {
@@ -275,11 +276,10 @@ void Stepper::run_shard(const BatchPlace& place, int turn) {
 void Stepper::forward_and_backward(const BatchPlace& place, bool first_batch) {
   const BatchScope scope(place.share);
   const auto [loss, sums] = task_.forward();
-  const float weight = weight_of(loss);
-  accumulate(loss_, weight == 1 ? loss : loss.detach() * weight, first_batch);
+  accumulate(loss_, loss, weight_of(loss), first_batch);
   const int64_t count = sums.defined() ? sums.count() : 0;
   if (count != sums_.count()) fail("forward gave {} sums for the task's {} metrics", count, sums_.count());
-  if (count > 0) accumulate(sums_, sums, first_batch);
+  if (count > 0) accumulate(sums_, sums, 1, first_batch);
   phases_.lap(Phase::forward);
   loss.backward();
   phases_.lap(Phase::backward);

@@ -32,6 +32,11 @@ void AppendFile::flush() {
   if (!write_buffer()) fail("cannot write {}: {}", path_, std::strerror(errno));
 }
 
+void AppendFile::start_sync() {
+  flush();
+  sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);  // `sync` reports what fails
+}
+
 int64_t AppendFile::sync() {
   flush();
   if (fdatasync(descriptor_) != 0) fail("cannot write {}: {}", path_, std::strerror(errno));

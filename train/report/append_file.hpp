@@ -19,6 +19,8 @@ class AppendFile {
   void flush();
   // Flushes, and waits for the disk. Returns the file's length.
   int64_t sync();
+  // Lets the disk begin on this file while another is being synced.
+  void start_sync();
   // Goes on in a copy at `path`. The file need not have a name any more.
   void move_to(const std::string& path);
 

@@ -215,6 +215,7 @@ void Reporter::done(int64_t step, const Speed& speed) {
 
 void Reporter::sync(Progress& progress) {
   write_steps();
+  metrics_.start_sync();
   progress.board_bytes = board_.sync();
   progress.metrics_bytes = metrics_.sync();
 }
