@@ -1,6 +1,7 @@
 #include <ringlet/core/file.hpp>
 
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -55,6 +56,12 @@ std::string InputFile::head(uint64_t most) const {
   std::string bytes(std::min(most, size_), '\0');
   read(0, std::as_writable_bytes(std::span(bytes)));
   return bytes;
+}
+
+std::shared_ptr<const char> InputFile::map() const {
+  void* const pages = mmap(nullptr, size_, PROT_READ, MAP_PRIVATE | MAP_POPULATE, descriptor_, 0);
+  if (pages == MAP_FAILED) fail<InputError>("cannot read {}: {}", path_, std::strerror(errno));
+  return {static_cast<const char*>(pages), [pages, size = size_](const char*) { munmap(pages, size); }};
 }
 
 std::string read_file(const std::string& path) {

@@ -3,6 +3,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <memory>
 #include <span>
 #include <string>
 #include <string_view>
@@ -22,6 +23,8 @@ class InputFile {
   void read(uint64_t offset, std::span<std::byte> into) const;
   // At most `most` bytes from the start.
   std::string head(uint64_t most) const;
+  // All of it, with no copy. For one quick pass: if the file shrinks meanwhile, the process is killed.
+  std::shared_ptr<const char> map() const;
 
  private:
   std::string path_;

@@ -49,20 +49,33 @@ std::string gunzip_start(std::string packed, const std::string& path) {
   return start;
 }
 
-Bytes gunzip(const Bytes& packed, double promised, const std::string& path) {
+struct Start {
+  std::string bytes;  // unpacked
+  int layers = 0;     // of gzip
+};
+
+Start start_of(const InputFile& file) {
+  Start start{file.head(kStart)};
+  for (; start.layers < kMostLayers && start.bytes.starts_with(kGzipSignature); ++start.layers) {
+    start.bytes = gunzip_start(start.bytes, file.path());
+  }
+  return start;
+}
+
+Bytes gunzip(std::string_view packed, double promised, const std::string& path) {
   const std::unique_ptr<libdeflate_decompressor, decltype(&libdeflate_free_decompressor)> decompressor(
       libdeflate_alloc_decompressor(), libdeflate_free_decompressor);
   // An inner layer of gzip may be a little longer than what it holds.
   const double room =
-      std::min(1.001 * promised + kStart, kHighestDeflateRatio * static_cast<double>(packed.size));
+      std::min(1.001 * promised + kStart, kHighestDeflateRatio * static_cast<double>(packed.size()));
   require_memory(room, path);
   Bytes content(static_cast<size_t>(room));
   size_t read = 0, written = 0;
   uint32_t sum = 0;
-  while (packed.text().substr(read).starts_with(kGzipSignature)) {
+  while (packed.substr(read).starts_with(kGzipSignature)) {
     size_t member_read = 0, member_written = 0;
     const libdeflate_result result = libdeflate_gzip_decompress_ex(
-        decompressor.get(), packed.data() + read, packed.size - read, content.data() + written,
+        decompressor.get(), packed.data() + read, packed.size() - read, content.data() + written,
         content.size - written, &member_read, &member_written);
     if (result == LIBDEFLATE_INSUFFICIENT_SPACE) fail_as_too_long(path, promised);
     if (result != LIBDEFLATE_SUCCESS) fail_as_damaged(path);
@@ -95,20 +108,22 @@ std::optional<uint32_t> Bytes::checksum_after(size_t skipped) const {
   return crc32_combine(checksum(data(), skipped), *packed_checksum, static_cast<z_off_t>(size - skipped));
 }
 
+std::string start_of_content(const std::string& path) { return start_of(InputFile(path)).bytes; }
+
 Bytes read_content(const std::string& path, const PromisedSize& promised_size) {
   const InputFile file(path);
-  std::string start = file.head(kStart);
-  int layers = 0;
-  for (; layers < kMostLayers && start.starts_with(kGzipSignature); ++layers) {
-    start = gunzip_start(start, path);
-  }
+  const auto [start, layers] = start_of(file);
   const double promised = promised_size(start), size = static_cast<double>(file.size());
   if (layers == 0 && size > promised) fail_as_too_long(path, promised);
 
   require_memory(size, path);
-  Bytes content(file.size());
-  file.read(0, std::as_writable_bytes(std::span(content.data(), content.size)));
-  for (; layers > 0; --layers) content = gunzip(content, promised, path);
+  if (layers == 0) {
+    Bytes content(file.size());
+    file.read(0, std::as_writable_bytes(std::span(content.data(), content.size)));
+    return content;
+  }
+  Bytes content = gunzip({file.map().get(), file.size()}, promised, path);
+  for (int layer = 1; layer < layers; ++layer) content = gunzip(content.text(), promised, path);
   return content;
 }
 

@@ -32,6 +32,9 @@ using PromisedSize = std::function<double(std::string_view start)>;
 // fit, is an InputError before it fills memory.
 Bytes read_content(const std::string& path, const PromisedSize& promised_size);
 
+// The bytes that `read_content` would show to `promised_size`.
+std::string start_of_content(const std::string& path);
+
 // The CRC-32 of what went into `so_far`, followed by these bytes.
 uint32_t checksum(const void* bytes, size_t count, uint32_t so_far = 0);
 

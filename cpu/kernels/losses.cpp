@@ -33,6 +33,7 @@ HWY_INLINE float short_row_loss(const T* logits, int64_t classes, int32_t target
     return Partial(std::clamp<int64_t>(classes - i * kLanes, 0, kLanes));
   };
   const float shift = largest(logits, classes);
+  const float shifted_target = logits[target] - shift;  // the gradient may replace the logits
   Vec weights[kVectors], sums = zeros();
 #pragma GCC unroll 4
   for (int i = 0; i < kVectors; ++i) {
@@ -50,7 +51,7 @@ HWY_INLINE float short_row_loss(const T* logits, int64_t classes, int32_t target
                         gradient + i * kLanes);
     }
   }
-  return std::log(sum) - (logits[target] - shift);
+  return std::log(sum) - shifted_target;
 }
 
 // Three passes, of which only the first goes to memory: even 50,257 logits fit in the L2 cache. The

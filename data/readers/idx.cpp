@@ -110,7 +110,7 @@ bool is_small_idx_set(const std::string& path) {
   constexpr double kMnistBytes = 60000.0 * 28 * 28;
   const std::optional<IdxSet> set = find_idx_set(path);
   if (!set || !set->contains(Split::train) || !set->at(Split::train).whole()) return false;
-  const std::string start(TextReader(set->at(Split::train).images).peek());
+  const std::string start = start_of_content(set->at(Split::train).images);
   if (type_in(start) == nullptr || start[3] != 3 || start.size() < 16) return false;
   const auto size = [&](int dimension) {
     return big_endian<uint32_t>(reinterpret_cast<const uint8_t*>(start.data()) + 4, dimension);
