@@ -25,7 +25,9 @@ std::string Dims::str() const {
   return "[" + text + "]";
 }
 
-bool Dims::operator==(const Dims& other) const { return std::ranges::equal(*this, other); }
+bool Dims::operator==(const Dims& other) const {
+  return std::ranges::equal(*this, other, [](int64_t a, int64_t b) { return a == b; });  // too few for memcmp
+}
 
 Shape::Shape(std::span<const int64_t> sizes) : sizes_(sizes) {
   // Far beyond any memory, and small enough that a count of bytes cannot overflow.

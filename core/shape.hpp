@@ -47,7 +47,9 @@ class Shape {
 
   int rank() const { return sizes_.size(); }
   // A negative dimension counts from the end.
-  int64_t operator[](int64_t dimension) const { return sizes_[place_of(dimension)]; }
+  int64_t operator[](int64_t dimension) const {
+    return sizes_[dimension >= 0 && dimension < rank() ? dimension : place_of(dimension)];
+  }
   int64_t count() const { return count_; }
   const Dims& sizes() const { return sizes_; }
   operator const Dims&() const { return sizes_; }

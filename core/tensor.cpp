@@ -34,8 +34,6 @@ void require_writable(const char* op, const Tensor& x) {
 
 }  // namespace
 
-size_t size_of(DType dtype) { return std::array<size_t, 5>{4, 4, 1, 8, 2}[static_cast<int>(dtype)]; }
-
 const char* name_of(DType dtype) {
   constexpr const char* kNames[] = {"f32", "i32", "u8", "i64", "bf16"};
   return kNames[static_cast<int>(dtype)];
@@ -58,10 +56,7 @@ Tensor Tensor::from(const std::vector<T>& values, const Shape& shape) {
   return tensor;
 }
 
-TensorState& Tensor::state() const {
-  if (!defined()) fail("an undefined tensor was used");
-  return *state_;
-}
+TensorState& Tensor::fail_as_undefined() { fail("an undefined tensor was used"); }
 
 const Shape& Tensor::shape() const { return state().shape; }
 DType Tensor::dtype() const { return state().dtype; }

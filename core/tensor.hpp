@@ -1,6 +1,7 @@
 // A cheap handle to an array on the process's device. Copies of a handle share the array.
 #pragma once
 
+#include <array>
 #include <cstddef>
 #include <cstdint>
 #include <memory>
@@ -15,7 +16,7 @@
 
 namespace ringlet {
 
-size_t size_of(DType dtype);
+inline size_t size_of(DType dtype) { return std::array<size_t, 5>{4, 4, 1, 8, 2}[static_cast<int>(dtype)]; }
 const char* name_of(DType dtype);
 
 struct TensorState;
@@ -83,9 +84,11 @@ class Tensor {
   bool is(const Tensor& other) const { return state_ == other.state_; }
   // For Ringlet's own use: the type is not part of the public interface.
   explicit Tensor(std::shared_ptr<TensorState> state) : state_(std::move(state)) {}
-  TensorState& state() const;
+  TensorState& state() const { return defined() ? *state_ : fail_as_undefined(); }
 
  private:
+  [[noreturn]] static TensorState& fail_as_undefined();
+
   std::shared_ptr<TensorState> state_;
 };
 

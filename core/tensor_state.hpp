@@ -60,7 +60,7 @@ struct Elements {
 };
 
 struct TensorState : Elements {
-  explicit TensorState(Elements elements) : Elements(std::move(elements)) {}
+  explicit TensorState(Elements&& elements) : Elements(std::move(elements)) {}
   ~TensorState();
 
   bool requires_grad = false;

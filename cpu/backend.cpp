@@ -79,6 +79,7 @@ class CpuBackend final : public Backend {
     if (bytes == 0 || to == from) return;
     const auto total = static_cast<int64_t>(bytes);
     const int parts = threads_for(context_, total / 4, 1);
+    if (parts == 1) return static_cast<void>(std::memcpy(to, from, bytes));
     parallel_parts(parts, [=](int part) {
       const auto [begin, end] = share(total, part, parts);
       std::memcpy(static_cast<std::byte*>(to) + begin, static_cast<const std::byte*>(from) + begin,
