@@ -46,6 +46,9 @@ set_property(SOURCE products/vendor_gemm.cpp APPEND PROPERTY COMPILE_DEFINITIONS
 file(GLOB branching kernels/*.cpp)
 set_source_files_properties(${branching} PROPERTIES COMPILE_OPTIONS $<$<CXX_COMPILER_ID:GNU>:-funswitch-loops>)
 
+# GCC would join the loads of neighbouring fields, which then wait for all earlier stores.
+set_property(SOURCE kernels/map.cpp products/pack.cpp APPEND PROPERTY COMPILE_OPTIONS -fno-tree-slp-vectorize)
+
 # A short loop that starts late in a cache line is up to 7% slower.
 set_property(SOURCE products/tile.cpp APPEND PROPERTY COMPILE_OPTIONS -falign-loops=64)
 

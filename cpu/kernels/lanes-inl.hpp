@@ -54,51 +54,6 @@ HWY_INLINE Vec dropout_factors(const DropoutMask& mask, WordVec keys, WordVec sp
                             splat(mask.scale));
 }
 
-#if HWY_TARGET == HWY_SCALAR
-inline constexpr int kSquare = 1;
-
-HWY_INLINE void transpose_square(const float* from, int64_t /*from_pitch*/, float* to, int64_t /*to_pitch*/) {
-  *to = *from;
-}
-#else
-inline constexpr int kSquare = 4;
-
-// Two rounds of interleaving turn four rows into four columns.
-HWY_INLINE void transpose_square(const float* from, int64_t from_pitch, float* to, int64_t to_pitch) {
-  const hn::Full128<float> four;
-  const auto a = hn::LoadU(four, from);
-  const auto b = hn::LoadU(four, from + from_pitch);
-  const auto c = hn::LoadU(four, from + 2 * from_pitch);
-  const auto d = hn::LoadU(four, from + 3 * from_pitch);
-  const auto ac_low = hn::InterleaveLower(four, a, c);
-  const auto ac_high = hn::InterleaveUpper(four, a, c);
-  const auto bd_low = hn::InterleaveLower(four, b, d);
-  const auto bd_high = hn::InterleaveUpper(four, b, d);
-  hn::StoreU(hn::InterleaveLower(four, ac_low, bd_low), four, to);
-  hn::StoreU(hn::InterleaveUpper(four, ac_low, bd_low), four, to + to_pitch);
-  hn::StoreU(hn::InterleaveLower(four, ac_high, bd_high), four, to + 2 * to_pitch);
-  hn::StoreU(hn::InterleaveUpper(four, ac_high, bd_high), four, to + 3 * to_pitch);
-}
-#endif
-
-// to[column, row] = from[row, column], for a block small enough to stay in the cache. Unlike the products'
-// `transpose_block` it needs no masked stores, which would be most of the work on three channels.
-inline void transpose_in_squares(const float* from, int64_t from_pitch, int64_t rows, int64_t columns,
-                                 float* to, int64_t to_pitch) {
-  const int64_t square_rows = rows / kSquare * kSquare;
-  const int64_t square_columns = columns / kSquare * kSquare;
-  for (int64_t column = 0; column < square_columns; column += kSquare) {
-    for (int64_t row = 0; row < square_rows; row += kSquare) {
-      transpose_square(from + row * from_pitch + column, from_pitch, to + column * to_pitch + row, to_pitch);
-    }
-  }
-  for (int64_t row = 0; row < rows; ++row) {
-    for (int64_t column = row < square_rows ? square_columns : 0; column < columns; ++column) {
-      to[column * to_pitch + row] = from[row * from_pitch + column];
-    }
-  }
-}
-
 }  // namespace ringlet::cpu::HWY_NAMESPACE
 HWY_AFTER_NAMESPACE();
 

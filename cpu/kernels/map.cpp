@@ -10,7 +10,8 @@
 #include <ringlet/cpu/kernels/functions-inl.hpp>
 #include <ringlet/cpu/kernels/kernels.hpp>
 #include <ringlet/cpu/kernels/lanes-inl.hpp>
-#include <ringlet/cpu/products/lookahead.hpp>
+#include <ringlet/cpu/kernels/row_fetcher.hpp>
+#include <ringlet/cpu/transpose-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
@@ -18,10 +19,12 @@ namespace {
 
 constexpr int64_t kTileFloats = 4096, kMostRows = kTileFloats / kLineFloats;
 constexpr int64_t kSquareSide = 64;  // of a tile that must be transposed
-// A transpose that no cache holds takes larger tiles, since memory is slow in short runs.
-constexpr int64_t kUncachedFloats = 4 << 20, kWideSide = 128;
-constexpr int64_t kStagingFloats = kWideSide * staggered(kWideSide);
-constexpr int64_t kSmallSlab = 32768, kStripFloats = 256;
+constexpr int64_t kUncachedFloats = 4 << 20;
+// A transpose that no cache holds goes down its output in wide bands, and fetches squares as wide, since
+// memory is slow in short runs. It reads and writes narrow pieces in turn, so that the two overlap.
+constexpr int64_t kWideSide = 128, kPieceColumns = 32;
+constexpr int64_t kSmallSlab = 32768;
+constexpr int64_t kStripFloats = 256;  // between two rounds of fetching
 
 // Element (row, i) is data[row · pitch + (i & mask)]. With a mask of 0, one vector serves a whole row.
 struct Rows {
@@ -32,25 +35,19 @@ struct Rows {
 struct Tile {
   int64_t rows, columns;
   Rows arrays[Map::kArrays];
-
-  Tile rows_from(int64_t first, int64_t most) const {
-    Tile part = *this;
-    part.rows = std::min(most, rows - first);
-    for (Rows& array : part.arrays) array.data += first * array.pitch;
-    return part;
-  }
 };
 
+// The tile's fields are read one by one. A copy of it would load several at once, which must wait until all
+// earlier stores have reached the cache, and those to the output take long.
 template <class Function>
-HWY_INLINE void sweep(const Tile& shared_tile, const Function& function) {
-  const Tile tile = shared_tile;
-  const auto [out, a, b, c] = tile.arrays;
-  for (int64_t row = 0; row < tile.rows; ++row) {
+HWY_INLINE void sweep(const Tile& tile, Range rows, const Function& function) {
+  const auto& [out, a, b, c] = tile.arrays;
+  const int64_t columns = tile.columns, a_mask = a.mask, b_mask = b.mask, c_mask = c.mask;
+  for (int64_t row = rows.begin; row < rows.end; ++row) {
     const float *first = a.data + row * a.pitch, *second = b.data + row * b.pitch,
                 *third = c.data + row * c.pitch;
     float* const to = out.data + row * out.pitch;
-    const int64_t a_mask = a.mask, b_mask = b.mask, c_mask = c.mask;
-    for_each_vector(0, tile.columns, [&](int64_t i, auto lanes) HWY_ATTR {
+    for_each_vector(0, columns, [&](int64_t i, auto lanes) HWY_ATTR {
       const functions::Numbers result =
           function(lanes.load(first + (i & a_mask)), lanes.load(second + (i & b_mask)),
                    lanes.load(third + (i & c_mask)));
@@ -64,11 +61,12 @@ HWY_INLINE void sweep(const Tile& shared_tile, const Function& function) {
 namespace functions {
 namespace {
 
-void evaluate(Formula formula, const Tile& tile) {
-#define RINGLET_CASE(name, a, b, c, value)                                        \
-  case Formula::name:                                                             \
-    return sweep(tile, []([[maybe_unused]] Numbers a, [[maybe_unused]] Numbers b, \
-                          [[maybe_unused]] Numbers c) HWY_ATTR { return Numbers(value); });
+void evaluate(Formula formula, const Tile& tile, Range rows) {
+#define RINGLET_CASE(name, a, b, c, value)                                                              \
+  case Formula::name:                                                                                   \
+    return sweep(tile, rows,                                                                            \
+                 []([[maybe_unused]] Numbers a, [[maybe_unused]] Numbers b, [[maybe_unused]] Numbers c) \
+                     HWY_ATTR { return Numbers(value); });
 #define RINGLET_ONE(name, value) RINGLET_CASE(name, a, b, c, value)
 #define RINGLET_TWO(name, value, kept, gradient) \
   RINGLET_CASE(name, x, p, dy, value) RINGLET_CASE(name##_gradient, kept, p, dy, gradient)
@@ -89,14 +87,6 @@ void evaluate(Formula formula, const Tile& tile) {
 
 namespace {
 
-// A round asks for one short row at most, so there is one for each input that is being fetched.
-struct Ahead : Lookahead {
-  void rounds() {
-    for (int i = 0; i < inputs && !done(); ++i) round();
-  }
-  int inputs = 1;
-};
-
 // A tile's columns are the map's dimension 0, and its rows are dimension 1.
 class Tiling {
  public:
@@ -108,24 +98,30 @@ class Tiling {
       std::swap(map_.sizes[1], map_.sizes[crosswise]);
       for (Strided& array : map_.arrays) std::swap(array.strides[1], array.strides[crosswise]);
     }
-    const bool is_uncached = map.count() >= kUncachedFloats;
-    streams_ = is_uncached && crosswise > 0 && std::min(map_.sizes[0], map_.sizes[1]) >= 2 * kWideSide;
+    is_uncached_ = map.count() >= kUncachedFloats;
+    in_bands_ = is_uncached_ && crosswise > 0 && std::min(map_.sizes[0], map_.sizes[1]) >= 2 * kWideSide;
+    only_transposes_ = map.formula == Formula::copy && is_crosswise(map_.arrays[1]);
     const int64_t widest = crosswise > 0 ? kTileFloats / std::min(map_.sizes[1], kSquareSide) : kTileFloats;
-    width_ = streams_ ? kWideSide : std::min(map_.sizes[0], widest);
-    height_ = streams_ ? kWideSide : std::min({map_.sizes[1], kTileFloats / width_, kMostRows});
+    width_ = in_bands_ ? kWideSide : std::min(map_.sizes[0], widest);
+    height_ = in_bands_ ? kLineFloats : std::min({map_.sizes[1], kTileFloats / width_, kMostRows});
     across_ = divide_up(map_.sizes[0], width_);
     down_ = divide_up(map_.sizes[1], height_);
     const int64_t slabs = map_.sizes[map_.rank - 1];
-    if (is_uncached && map_.rank > 2 && map.count() / slabs <= kSmallSlab) slab_tiles_ = tiles() / slabs;
+    if (is_uncached_ && map_.rank > 2 && map.count() / slabs <= kSmallSlab) slab_tiles_ = tiles() / slabs;
+    const bool has_gaps = std::any_of(map_.arrays + 1, map_.arrays + Map::kArrays,
+                                      [&](const Strided& input) { return skips(input); });
+    streams_ = in_bands_ || (is_uncached_ && across_ == 1 && (slab_tiles_ > 1 || has_gaps));
   }
 
+  // Whether results may go to memory past the cache.
+  bool streams() const { return streams_; }
   int64_t tile_size() const { return width_ * height_; }
   int64_t tiles() const { return map_.count() / (map_.sizes[0] * map_.sizes[1]) * across_ * down_; }
 
   void run(int64_t index) const {
     // Going down first follows a crosswise input through its memory.
-    const int64_t column = (streams_ ? index / down_ : index) % across_ * width_;
-    const int64_t row = (streams_ ? index : index / across_) % down_ * height_;
+    const int64_t column = (in_bands_ ? index / down_ : index) % across_ * width_;
+    const int64_t row = (in_bands_ ? index : index / across_) % down_ * height_;
     Tile tile{std::min(height_, map_.sizes[1] - row), std::min(width_, map_.sizes[0] - column)};
     int64_t starts[Map::kArrays];
     for (int k = 0; k < Map::kArrays; ++k) {
@@ -137,28 +133,42 @@ class Tiling {
     }
     if (map_.on_integers) return run_on_integers(tile, starts);
 
-    Ahead ahead;
-    if (streams_ || slab_tiles_ > 1) plan_ahead(ahead, index, tile, starts);
-    alignas(64) float staging[Map::kArrays][kStagingFloats];
+    RowFetcher ahead;
+    if (is_uncached_) plan_ahead(ahead, index, row, tile, starts);
+    const int64_t columns = tile.columns, piece = in_bands_      ? kPieceColumns
+                                                  : ahead.done() ? columns
+                                                                 : kStripFloats;
+    for (int64_t done = 0; done < columns; done += piece) {
+      tile.columns = std::min(piece, columns - done);
+      compute(tile, starts, ahead);
+      for (int k = 0; k < Map::kArrays; ++k) starts[k] += piece * map_.arrays[k].strides[0];
+    }
+  }
+
+ private:
+  void compute(Tile& tile, const int64_t* starts, RowFetcher& ahead) const {
+    alignas(64) float staging[Map::kArrays][kTileFloats];
     const Strided& out = map_.arrays[0];
     const bool bypasses_cache = streams_ && has_plain_rows(out) && is_whole_lines(out, starts[0], tile);
     const bool is_direct = has_plain_rows(out) && !bypasses_cache;
     tile.arrays[0] =
         is_direct ? Rows{floats(out) + starts[0], out.strides[1]} : Rows{staging[0], tile.columns};
-    for (int k = 1; k < Map::kArrays; ++k)
-      tile.arrays[k] = stage(map_.arrays[k], starts[k], tile, staging[k], ahead);
-
-    // In strips, with a few requests between them: a burst of requests would only be dropped.
-    const int64_t strip_rows =
-        ahead.done() && !bypasses_cache ? tile.rows : divide_up(kStripFloats, tile.columns);
-    for (int64_t first = 0; first < tile.rows; first += strip_rows) {
-      Tile strip = tile.rows_from(first, strip_rows);
-      if (bypasses_cache) strip.arrays[0].data = staging[0];
-      ahead.rounds();
-      functions::evaluate(map_.formula, strip);
-      if (bypasses_cache) stream_out(strip, floats(out) + offset(out, starts[0], first, 0), out.strides[1]);
+    if (only_transposes_) {
+      transpose(map_.arrays[1], starts[1], tile, tile.arrays[0], ahead);
+      if (bypasses_cache) stream_out(tile, {0, tile.rows}, floats(out) + starts[0], out.strides[1]);
+    } else {
+      for (int k = 1; k < Map::kArrays; ++k)
+        tile.arrays[k] = stage(map_.arrays[k], starts[k], tile, staging[k], ahead);
+      // In strips, with a few requests between them: a burst of requests would only be dropped.
+      const int64_t strip_rows =
+          ahead.done() && !bypasses_cache ? tile.rows : divide_up(kStripFloats, tile.columns);
+      for (int64_t first = 0; first < tile.rows; first += strip_rows) {
+        const Range strip{first, std::min(first + strip_rows, tile.rows)};
+        ahead.round();
+        functions::evaluate(map_.formula, tile, strip);
+        if (bypasses_cache) stream_out(tile, strip, floats(out) + starts[0], out.strides[1]);
+      }
     }
-    if (bypasses_cache) hwy::FlushStream();
     if (has_plain_rows(out)) return;
     if (has_bf16_rows(out)) {
       for (int64_t r = 0; r < tile.rows; ++r) {
@@ -171,11 +181,14 @@ class Tiling {
     });
   }
 
- private:
   static float* floats(const Strided& array) { return static_cast<float*>(array.data); }
   static bool holds_floats(const Strided& array) {
     return array.data != nullptr && array.dtype == DType::f32;
   }
+  static bool is_crosswise(const Strided& array) {
+    return holds_floats(array) && array.strides[0] > 1 && array.strides[1] == 1;
+  }
+  bool skips(const Strided& array) const { return has_plain_rows(array) && array.strides[1] > map_.sizes[0]; }
   bool has_plain_rows(const Strided& array) const {
     return holds_floats(array) && (array.strides[0] == 1 || map_.sizes[0] == 1);
   }
@@ -205,40 +218,56 @@ class Tiling {
   }
 
   // Past the cache, which would first read each line, with no run long enough to fetch ahead.
-  static void stream_out(const Tile& tile, float* to, int64_t pitch) {
-    const float* from = tile.arrays[0].data;
-    for (int64_t row = 0; row < tile.rows; ++row, from += tile.columns, to += pitch) {
-      for (int64_t i = 0; i < tile.columns; i += kLanes) hn::Stream(load(from + i), kFloats, to + i);
+  static void stream_out(const Tile& tile, Range rows, float* out, int64_t pitch) {
+    const int64_t columns = tile.columns;
+    for (int64_t row = rows.begin; row < rows.end; ++row) {
+      const float* const from = tile.arrays[0].data + row * columns;
+      for (int64_t i = 0; i < columns; i += kLanes)
+        hn::Stream(load(from + i), kFloats, out + row * pitch + i);
     }
   }
 
-  // The processor follows long runs by itself, but cannot foresee a tile's many short ones. A slab, one step
-  // along the outermost dimension, comes fastest from front to back, so each tile asks for its share of the
-  // next.
-  void plan_ahead(Ahead& ahead, int64_t index, const Tile& tile, const int64_t* starts) const {
-    int64_t rounds = divide_up(tile.rows * tile.columns, kStripFloats);
-    int inputs = 0;
-    for (int k = streams_ ? 1 : 0; k < Map::kArrays; ++k) {
+  // The processor follows long runs by itself, but cannot foresee a tile's many short ones, nor a jump. A
+  // slab, one step along the outermost dimension, comes fastest from front to back, so each tile asks for its
+  // share of the next. In a band it asks for its share of the next square.
+  void plan_ahead(RowFetcher& ahead, int64_t index, int64_t row, const Tile& tile,
+                  const int64_t* starts) const {
+    int passes = only_transposes_ ? 0 : 1;
+    for (int k = streams_ || slab_tiles_ <= 1 ? 1 : 0; k < Map::kArrays; ++k) {
       const Strided& array = map_.arrays[k];
       if (!holds_floats(array)) continue;
-      const int64_t *strides = array.strides, slab = strides[map_.rank - 1];
-      const bool is_crosswise = strides[0] > 1 && strides[1] == 1;
-      if (is_crosswise) rounds += divide_up(tile.rows * tile.columns, kStripFloats);
-      if (streams_) {
-        const float* below = floats(array) + offset(array, starts[k], tile.rows, 0);
-        if (is_crosswise) ahead.add(below, tile.columns, tile.rows, strides[0]);
-        const bool has_rows = strides[0] == 1 && strides[1] != 0;
-        if (has_rows) ahead.add(below, tile.rows, tile.columns, strides[1]);
-        inputs += is_crosswise || has_rows ? 1 : 0;
-      } else if (slab == slab_tiles_ * tile_size()) {
+      const int64_t* strides = array.strides;
+      const auto at = [&](int64_t r, int64_t i) { return floats(array) + offset(array, starts[k], r, i); };
+      if (is_crosswise(array)) ++passes;
+      if (in_bands_ && is_crosswise(array)) {
+        ahead.add(at(kWideSide - row % kWideSide, row % kWideSide), height_, kWideSide, strides[0]);
+      } else if (!in_bands_ && slab_tiles_ > 1) {
+        if (strides[map_.rank - 1] != slab_tiles_ * tile_size()) continue;
         ahead.add(floats(array) + (index + slab_tiles_) * tile_size(), 1, tile_size(), tile_size());
+      } else if (in_bands_ ? strides[0] == 1 && strides[1] != 0 : across_ == 1 && skips(array)) {
+        ahead.add(at(in_bands_ ? 2 * height_ : height_, 0), tile.rows, tile.columns, strides[1]);
       }
     }
-    ahead.inputs = std::max(inputs, 1);
-    ahead.spread_over(rounds * ahead.inputs);
+    ahead.spread_over(std::max(passes, 1) * divide_up(tile.rows * tile.columns, kStripFloats));
   }
 
-  Rows stage(const Strided& shared_input, int64_t start, const Tile& tile, float* room, Ahead& ahead) const {
+  static void transpose(const Strided& input, int64_t start, const Tile& tile, Rows to, RowFetcher& ahead) {
+    const float* const from = floats(input) + start;
+    const int64_t pitch = input.strides[0], rows = tile.rows, columns = tile.columns;
+    int64_t first = 0;
+    for (; first + kLanes <= columns && rows >= kLanes; first += kLanes) {
+      for (int64_t row = 0, most = kStripFloats / kLanes; row < rows; row += most) {
+        ahead.round();
+        transpose_band(from + first * pitch + row, pitch, Whole{}, std::min(most, rows - row),
+                       to.data + row * to.pitch + first, to.pitch, Whole{});
+      }
+    }
+    if (first == columns) return;
+    transpose_in_squares(from + first * pitch, pitch, columns - first, rows, to.data + first, to.pitch);
+  }
+
+  Rows stage(const Strided& shared_input, int64_t start, const Tile& tile, float* room,
+             RowFetcher& ahead) const {
     if (has_plain_rows(shared_input)) return {floats(shared_input) + start, shared_input.strides[1]};
     const Strided input = shared_input;
     if (input.strides[0] == 0) {
@@ -249,15 +278,8 @@ class Tiling {
       return {room, distinct > 1 ? kLanes : 0, 0};
     }
     if (holds_floats(input) && input.strides[1] == 1) {
-      const int64_t band =
-          ahead.done() ? tile.columns : round_up(divide_up(kStripFloats, tile.rows), kSquare);
-      const int64_t pitch = streams_ ? staggered(kWideSide) : tile.columns;
-      for (int64_t first = 0; first < tile.columns; first += band) {
-        ahead.rounds();
-        transpose_in_squares(floats(input) + offset(input, start, 0, first), input.strides[0],
-                             std::min(band, tile.columns - first), tile.rows, room + first, pitch);
-      }
-      return {room, pitch};
+      transpose(input, start, tile, {room, tile.columns}, ahead);
+      return {room, tile.columns};
     }
     if (has_bf16_rows(input)) {
       for (int64_t row = 0; row < tile.rows; ++row) {
@@ -296,7 +318,7 @@ class Tiling {
   }
 
   Map map_;
-  bool streams_;
+  bool is_uncached_, in_bands_, streams_, only_transposes_;
   int64_t width_, height_, across_, down_, slab_tiles_ = 0;
 };
 
@@ -307,6 +329,7 @@ void map(const Context& context, const Map& args) {
   const int64_t work = tiling.tile_size() * (is_exact(args.formula) ? 3 : 6);
   parallel_for(context, tiling.tiles(), work, [&](int64_t begin, int64_t end) {
     for (int64_t tile = begin; tile < end; ++tile) tiling.run(tile);
+    if (tiling.streams()) hwy::FlushStream();
   });
 }
 

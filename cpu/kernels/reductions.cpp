@@ -55,12 +55,16 @@ struct Totals {
   static void of_columns(const T* x, int64_t rows, int64_t pitch, int64_t columns, float scale, float* out) {
     float totals[kColumnsAtOnce];
     for (int64_t i = 0; i < columns; i += kLanes) store(of_nothing(), totals + i);
+    // Long rows are fetched a little further along, and near their ends the next rows' starts.
+    const int64_t reach = columns > kFloatsAhead ? kFloatsAhead : std::max(kRowsAtOnce * pitch, kFloatsAhead);
+    const int64_t jump = columns > kFloatsAhead ? kRowsAtOnce * pitch - columns : 0;
     for (int64_t first = 0; first < rows; first += kRowsAtOnce) {
       const int64_t last = std::min(rows, first + kRowsAtOnce);
       for_each_vector(0, columns, [&](int64_t i, auto lanes) {
         Vec total = of_nothing();
+        const int64_t soon = reach + (i + reach < columns ? 0 : jump);
         for (int64_t row = first; row < last; ++row) {
-          __builtin_prefetch(x + row * pitch + i + std::max(kRowsAtOnce * pitch, kFloatsAhead));
+          __builtin_prefetch(x + row * pitch + i + soon);
           total = add(total, lanes.load(x + row * pitch + i));
         }
         store(join(load(totals + i), total), totals + i);

@@ -8,7 +8,7 @@
 #include <ringlet/cpu/dispatch.hpp>
 #include <ringlet/cpu/products/pack.hpp>
 #include <ringlet/cpu/products/tile.hpp>
-#include <ringlet/cpu/simd-inl.hpp>
+#include <ringlet/cpu/transpose-inl.hpp>
 
 HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
@@ -25,64 +25,6 @@ HWY_INLINE void pack_row(const float* from, int64_t columns, const Panels& to, f
   }
   for_each_vector(first, columns,
                   [&](int64_t j, auto lanes) HWY_ATTR { store(lanes.load(from + j), row + j - first); });
-}
-
-HWY_INLINE void transpose_square([[maybe_unused]] Vec (&square)[kLanes]) {
-#if HWY_TARGET == HWY_AVX2
-  // Shuffles that cross the halves of a vector are slow, so the quarters are transposed where they lie, by
-  // two rounds of interleaving, and only then change places.
-  Vec quarters[kLanes];
-#pragma GCC unroll 2
-  for (int i = 0; i < kLanes; i += 4) {
-    const Vec even_low = hn::InterleaveLower(kFloats, square[i], square[i + 2]);
-    const Vec even_high = hn::InterleaveUpper(kFloats, square[i], square[i + 2]);
-    const Vec odd_low = hn::InterleaveLower(kFloats, square[i + 1], square[i + 3]);
-    const Vec odd_high = hn::InterleaveUpper(kFloats, square[i + 1], square[i + 3]);
-    quarters[i] = hn::InterleaveLower(kFloats, even_low, odd_low);
-    quarters[i + 1] = hn::InterleaveUpper(kFloats, even_low, odd_low);
-    quarters[i + 2] = hn::InterleaveLower(kFloats, even_high, odd_high);
-    quarters[i + 3] = hn::InterleaveUpper(kFloats, even_high, odd_high);
-  }
-#pragma GCC unroll 4
-  for (int i = 0; i < 4; ++i) {
-    square[i] = hn::ConcatLowerLower(kFloats, quarters[i + 4], quarters[i]);
-    square[i + 4] = hn::ConcatUpperUpper(kFloats, quarters[i + 4], quarters[i]);
-  }
-#elif HWY_TARGET != HWY_SCALAR
-  // Moving the even elements of a square to its front and the odd ones to its back rotates the bits of every
-  // index by one. After log2(kLanes) such rounds, the bits of the row and of the column have changed places.
-#pragma GCC unroll 4
-  for (int round = 1; round < kLanes; round *= 2) {
-    Vec moved[kLanes];
-#pragma GCC unroll 8
-    for (int i = 0; i < kLanes / 2; ++i) {
-      moved[i] = hn::ConcatEven(kFloats, square[2 * i + 1], square[2 * i]);
-      moved[i + kLanes / 2] = hn::ConcatOdd(kFloats, square[2 * i + 1], square[2 * i]);
-    }
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i) square[i] = moved[i];
-  }
-#endif
-}
-
-// Transposes up to kLanes rows. Each of the `columns` results has `written` lanes, with zeros after `rows`.
-template <class Rows, class Written>
-HWY_INLINE void transpose_band(const float* from, int64_t from_stride, Rows rows, int64_t columns, float* to,
-                               int64_t to_stride, Written written) {
-  for_each_vector(0, columns, [&](int64_t j, auto lanes) HWY_ATTR {
-    Vec square[kLanes];
-    const float* source = from + j;
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i) {
-      square[i] = i < rows.count ? lanes.load(source + i * from_stride) : zeros();
-    }
-    transpose_square(square);
-    float* target = to + j * to_stride;
-#pragma GCC unroll 16
-    for (int i = 0; i < kLanes; ++i) {
-      if (i < lanes.count) written.store(square[i], target + i * to_stride);
-    }
-  });
 }
 
 }  // namespace

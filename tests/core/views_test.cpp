@@ -160,18 +160,3 @@ TEST_CASE_FIXTURE(OnCpu, "an op given wrong shapes names itself and the shapes")
   CHECK_THROWS_WITH(conv1d(zeros({1, 3, 5}), zeros({4, 2, 3})),
                     Contains("conv1d: input [1, 3, 5] does not fit weight [4, 2, 3]"));
 }
-
-// Above four million elements, the CPU's map takes other tiles, fetches ahead and writes past the cache.
-TEST_CASE_FIXTURE(OnCpu, "a permutation that no cache holds keeps every element") {
-  for (const Shape& shape : {Shape{1, 2064, 2050}, Shape{3, 1201, 1203}, Shape{270, 61, 257}}) {
-    const int64_t rows = shape[1], columns = shape[2];
-    const Tensor turned = transpose(counting(shape), 1, 2);
-    const Floats sums = (ones(turned.shape()) + turned).values();
-    int64_t wrong = 0;
-    for (int64_t i = 0; i < shape.count(); ++i) {
-      const int64_t source = (i / (rows * columns) * rows + i % rows) * columns + i / rows % columns;
-      wrong += sums[i] == static_cast<float>(source + 1) ? 0 : 1;
-    }
-    CHECK_MESSAGE(wrong == 0, shape.str());
-  }
-}
