@@ -7,6 +7,7 @@
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/random.hpp>
+#include <ringlet/core/read_ahead.hpp>
 #include <ringlet/data/loader.hpp>
 #include <tests/support/on_cpu.hpp>
 #include <tests/support/seat.hpp>
@@ -46,6 +47,22 @@ Steps load(const Dataset& data, int ranks, const LoaderOptions& options, int64_t
     }
   }
   return steps;
+}
+
+TEST_CASE_FIXTURE(OnCpu, "the pictures that are fetched ahead are those of the rank's next batch") {
+  const Dataset data = noise(50);
+  const auto& images = static_cast<const PackedImages&>(*data.images);
+  for (const int shards : {0, 4}) {
+    Loader loader(data, Seat(1, 2), {.batch_size = 3, .shards = shards});
+    loader.seek(0);
+    loader.next();
+    for (int step = 0; step < 5; ++step) {
+      const std::vector<const uint8_t*> fetched = ReadAhead::of_this_thread().rows;
+      std::vector<const uint8_t*> read;
+      for (const int32_t sample : loader.next()->targets.values<int32_t>()) read.push_back(images.at(sample));
+      CHECK(fetched == read);
+    }
+  }
 }
 
 TEST_CASE_FIXTURE(OnCpu, "a step is the same however ranks, accumulation and threads share it") {

@@ -1,5 +1,6 @@
 // tests/end_to_end and tests/parity have the forms that people save. This has what only the library shows.
 #include <doctest/doctest.h>
+#include <zlib.h>
 
 #include <algorithm>
 
@@ -94,6 +95,36 @@ TEST_CASE("stored rules treat rows alike whatever their file is called") {
   const std::string dim = folder.write("dim.csv", "0,1,0,0\n");
   CHECK(first_pixels(read_inputs(dim, with_stored(emnist.rules)).images) == std::vector{0, 0, 1, 0});
   CHECK(first_pixels(read_inputs(dim).images) == std::vector{0, 255, 0, 0});
+}
+
+// Each piece becomes a gzip member of its own.
+void write_packed(const std::string& path, std::string_view bytes, size_t piece) {
+  for (size_t start = 0; start < bytes.size(); start += piece) {
+    gzFile file = gzopen(path.c_str(), "ab");
+    gzwrite(file, bytes.data() + start, std::min(piece, bytes.size() - start));
+    gzclose(file);
+  }
+}
+
+TEST_CASE("an IDX set has one fingerprint, however it is packed") {
+  using namespace std::string_literals;
+  const std::string grey = "\0\0\x08\x03\0\0\0\x02\0\0\0\x06\0\0\0\x06"s;
+  const std::string planes = "\0\0\x08\x04\0\0\0\x02\0\0\0\x03\0\0\0\x02\0\0\0\x06"s;
+  Random random({5});
+  for (const auto& [prefix, header] : {std::pair(""s, grey), {"emnist-digits-"s, grey}, {""s, planes}}) {
+    std::string images = header;
+    for (int pixel = 0; pixel < 72; ++pixel) images += static_cast<char>(random.below(256));
+    std::vector<std::string> fingerprints;
+    for (const size_t piece : {0, 1000, 7, 50}) {
+      const ScratchFolder folder;
+      const std::string name = prefix + "train-images-idx3-ubyte";
+      folder.write(prefix + "train-labels-idx1-ubyte", "\0\0\x08\x01\0\0\0\x02\0\x01"s);
+      if (piece == 0) folder.write(name, images);
+      if (piece > 0) write_packed(folder / (name + ".gz"), images, piece);
+      fingerprints.push_back(read_splits(folder.path()).fingerprint);
+      CHECK(fingerprints.back() == fingerprints.front());
+    }
+  }
 }
 
 TEST_CASE("the rules of format 1 follow from its sentences, and damaged rules name their file") {

@@ -1,9 +1,11 @@
 #include <doctest/doctest.h>
 
+#include <algorithm>
 #include <cmath>
 #include <vector>
 
 #include <ringlet/core/error.hpp>
+#include <ringlet/core/random.hpp>
 #include <ringlet/train/confusion.hpp>
 
 using namespace ringlet;
@@ -29,4 +31,22 @@ TEST_CASE("the surest mistakes are ranked where their probabilities round to 1, 
   REQUIRE(even.mistakes().size() == Confusion::kMistakesKept);
   int64_t expected = 99;
   for (const Confusion::Mistake& mistake : even.mistakes()) CHECK(mistake.sample == expected--);
+}
+
+TEST_CASE("the kept mistakes are the surest of all, in whatever order they come") {
+  Random random({2});
+  Confusion confusion;
+  std::vector<std::pair<double, int64_t>> doubts;
+  for (int sample = 0; sample < 300; ++sample) {
+    Logits logits(5);
+    for (float& logit : logits) logit = static_cast<float>(random.below(8));
+    confusion.add(sample, 2, logits);
+    Confusion alone;
+    alone.add(sample, 2, logits);
+    for (const Confusion::Mistake& mistake : alone.mistakes()) doubts.emplace_back(mistake.doubt, sample);
+  }
+  std::ranges::sort(doubts);
+  for (size_t place = 0; place < Confusion::kMistakesKept; ++place) {
+    CHECK(confusion.mistakes().at(place).sample == doubts.at(place).second);
+  }
 }
