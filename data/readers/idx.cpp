@@ -5,6 +5,8 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <future>
+#include <map>
 
 #include <ringlet/core/error.hpp>
 #include <ringlet/core/file.hpp>
@@ -75,20 +77,28 @@ Array read_array(const std::string& path) {
   return array;
 }
 
-Part read_images(Split split, const Path& path, Reading& reading) {
-  const Array array = read_array(path);
-  Part part{.split = split, .path = path, .rows = images_of(array, reading)};
+// Unpacking takes most of a small run's start, so a spare thread does a share. A large file waits for its
+// turn, since only then is it known how much memory is left.
+std::future<Array> start_reading(const Path& path, bool has_spare_thread) {
+  constexpr uintmax_t kSmallFile = 4 << 20;
+  std::error_code ignored;
+  const bool starts_now = has_spare_thread && std::filesystem::file_size(path, ignored) <= kSmallFile;
+  return std::async(starts_now ? std::launch::async : std::launch::deferred, read_array, path.string());
+}
+
+Part part_of(Split split, const Array& array, Reading& reading) {
+  Part part{.split = split, .path = array.name, .rows = images_of(array, reading)};
   if (part.rows->pixels == array.bytes) part.rows_checksum = array.checksum;
   return part;
 }
 
-Part read_pair(Split split, const IdxPair& pair, Reading& reading) {
+Part read_pair(Split split, const IdxPair& pair, std::future<Array> images, Reading& reading) {
   if (pair.images.empty() || (pair.labels.empty() && !reading.predicts)) {
     fail<InputError>("{} has no file of {} beside it",
                      (pair.images.empty() ? pair.labels : pair.images).string(),
                      pair.images.empty() ? "images" : "labels");
   }
-  Part part = read_images(split, pair.images, reading);
+  Part part = part_of(split, images.get(), reading);
   if (reading.predicts) return part;
   const Array labels = read_array(pair.labels);
   // QMNIST's labels have eight columns, of which the first is the class.
@@ -122,14 +132,16 @@ Parts read_idx_set(const Path& path, Reading& reading) {
   const std::optional<IdxSet> set = find_idx_set(path);
   if (reading.predicts && is_file(path)) {
     if (!set && type_in(TextReader(path).peek()) == nullptr) return {};
-    return {read_pair(Split::train, {.images = path}, reading)};
+    return {part_of(Split::train, read_array(path), reading)};
+  }
+  std::map<Split, std::future<Array>> images;
+  for (const auto& [split, pair] : set.value_or(IdxSet())) {
+    if (split == Split::validation && reading.is_format_1()) continue;
+    images.emplace(split, start_reading(pair.images, !images.empty() && reading.options.threads > 1));
   }
   Parts parts;
-  for (const auto& [split, pair] : set.value_or(IdxSet())) {
-    if (split != Split::validation || !reading.is_format_1()) {
-      parts.push_back(read_pair(split, pair, reading));
-    }
-  }
+  for (auto& [split, array] : images)
+    parts.push_back(read_pair(split, set->at(split), std::move(array), reading));
   return parts;
 }
 
