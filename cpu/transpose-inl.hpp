@@ -53,7 +53,7 @@ HWY_INLINE void transpose_square([[maybe_unused]] Vec (&square)[kLanes]) {
 template <class Rows, class Written>
 HWY_INLINE void transpose_band(const float* from, int64_t from_stride, Rows rows, int64_t columns, float* to,
                                int64_t to_stride, Written written) {
-  for_each_vector(0, columns, [&](int64_t j, auto lanes) HWY_ATTR {
+  for_each_vector(0, columns, [=](int64_t j, auto lanes) HWY_ATTR {
     Vec square[kLanes];
     const float* source = from + j;
 #pragma GCC unroll 16
@@ -61,10 +61,11 @@ HWY_INLINE void transpose_band(const float* from, int64_t from_stride, Rows rows
       square[i] = i < rows.count ? lanes.load(source + i * from_stride) : zeros();
     }
     transpose_square(square);
-    float* target = to + j * to_stride;
+    const int64_t pitch = to_stride;  // a copy, which no store can change
+    float* target = to + j * pitch;
 #pragma GCC unroll 16
     for (int i = 0; i < kLanes; ++i) {
-      if (i < lanes.count) written.store(square[i], target + i * to_stride);
+      if (i < lanes.count) written.store(square[i], target + i * pitch);
     }
   });
 }

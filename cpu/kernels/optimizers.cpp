@@ -61,12 +61,14 @@ void adam(const Context& context, const AdamUpdate& args) {
   // padding.
   const bool may_rest = args.weight_decay == 0 && args.epsilon >= 1e-12F;
 
-  parallel_vectors(context, args.count, 7, [=](int64_t i, auto lanes) {
+  const auto resting = [=](Vec gradient, Vec square) {
+    return hn::And(hn::FirstN(kFloats, may_rest ? kLanes : 0),
+                   hn::And(gradient == zeros(), square == zeros()));
+  };
+  const auto update = [=](int64_t i, auto lanes) {
     Vec gradient = lanes.load(args.gradients + i) * splat(clip);
     const Vec old_square = lanes.load(args.mean_square + i);
-    const Mask rests = hn::And(hn::FirstN(kFloats, may_rest ? kLanes : 0),
-                               hn::And(gradient == zeros(), old_square == zeros()));
-    if (hn::AllTrue(kFloats, rests)) return;
+    const Mask rests = resting(gradient, old_square);
     const Vec weight = lanes.load(args.weights + i), old_mean = lanes.load(args.mean + i);
     if (coupled_decay != 0) gradient = hn::MulAdd(weight, splat(coupled_decay), gradient);
 
@@ -79,6 +81,20 @@ void adam(const Context& context, const AdamUpdate& args) {
     const Vec denominator = hn::MulAdd(hn::Sqrt(mean_square), splat(root_correction), splat(args.epsilon));
     const Vec moved = hn::NegMulAdd(mean / denominator, splat(step_size), weight * splat(weight_keep));
     store_weights(args, hn::IfThenElse(rests, weight, moved), i, lanes);
+  };
+
+  // Only the start of a run is passed over. A choice for each vector would be too hard to predict.
+  constexpr int64_t kRun = 16 * kLineFloats;
+  parallel_for(context, divide_up(args.count, kRun), 7 * kRun, [=](int64_t begin, int64_t end) {
+    const auto local = update;
+    for (int64_t first = begin * kRun; first < end * kRun; first += kRun) {
+      const int64_t last = std::min(first + kRun, args.count);
+      int64_t i = first;
+      while (i + kLanes <= last && hn::AllTrue(kFloats, resting(load(args.gradients + i) * splat(clip),
+                                                                load(args.mean_square + i))))
+        i += kLanes;
+      for_each_vector(i, last, local);
+    }
   });
 }
 

@@ -5,8 +5,10 @@
 // cᵀ = bᵀ · aᵀ and turns it round.
 #include <ringlet/cpu/products/skip_zeros.hpp>
 
+#include <array>
 #include <bit>
 #include <cmath>
+#include <cstring>
 
 #include <ringlet/core/scratch.hpp>
 #include <ringlet/cpu/kernels/kernels.hpp>
@@ -37,6 +39,19 @@ struct Operand {
   int64_t strips() const { return divide_up(rows, kTileRows); }
   Range strip(int64_t index) const { return block_at(index * kTileRows, kTileRows, {0, rows}); }
 };
+
+// The bits that are set in any first and in any second float of `kPairs` pairs, `step` apart.
+template <int kPairs>
+std::array<uint32_t, 2> bits_of_pairs(const float* first, int64_t step) {
+  uint64_t bits = 0;
+#pragma GCC unroll 6
+  for (int i = 0; i < kPairs; ++i) {
+    uint64_t pair = 0;
+    std::memcpy(&pair, first + i * step, sizeof pair);
+    bits |= pair;
+  }
+  return std::bit_cast<std::array<uint32_t, 2>>(bits);
+}
 
 // Judges by a sample, so that a dense matrix costs next to nothing.
 bool has_blanks(const Operand& operand, int64_t depth) {
@@ -97,10 +112,28 @@ class SparseProduct {
     const int64_t width = kernel_.width;
     Step* steps = steps_.data() + index * depth;
     int64_t kept = 0;
-    for (int64_t k = 0; k < depth; ++k) {
+    const auto add = [&](int64_t k, bool is_blank) {
       steps[kept] = {k * sparse.k_step, k * width};
-      kept += sparse.blank(sparse.strip(index), k) ? 0 : 1;
+      kept += is_blank ? 0 : 1;
+    };
+    // Neighbours in memory are read in pairs: two values of k, or two rows.
+    const Range strip = sparse.strip(index);
+    const float* const first = sparse.data + strip.begin * sparse.row_step;
+    static_assert(kTileRows % 2 == 0);
+    int64_t k = 0;
+    if (size(strip) == kTileRows && sparse.k_step == 1) {
+      for (; k + 1 < depth; k += 2) {
+        const auto [even, odd] = bits_of_pairs<kTileRows>(first + k, sparse.row_step);
+        add(k, even == 0);
+        add(k + 1, odd == 0);
+      }
+    } else if (size(strip) == kTileRows && sparse.row_step == 1) {
+      for (; k < depth; ++k) {
+        const auto [even, odd] = bits_of_pairs<kTileRows / 2>(first + k * sparse.k_step, 2);
+        add(k, (even | odd) == 0);
+      }
     }
+    for (; k < depth; ++k) add(k, sparse.blank(strip, k));
     depths_.data()[index] = kept;
   }
 

@@ -130,7 +130,7 @@ Rows optimizer_rows() {
   };
   // Only a weight with no gradient, no history and no decay may rest.
   for (const int step : {1, 2}) {
-    rows.insert(rows.end(), {adam_row(200, false, step, {.rounds = true, .is_sparse = true}),
+    rows.insert(rows.end(), {adam_row(700, false, step, {.rounds = true, .is_sparse = true}),
                              adam_row(200, true, step, {.decay = 0.1F, .is_sparse = true})});
   }
   for (const int64_t count : {0, 1, 7, 256, 4099}) {
