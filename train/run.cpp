@@ -171,7 +171,7 @@ void Run::take_reports(bool waiting) {
     }
     stop_is_requested_ = stop_is_requested_ || tally.stop != 0;
     save_is_requested_ = save_is_requested_ || tally.save != 0;
-    if (output_) output_->reporter().step(*report, progress_, schedule_, clock_.last_reading());
+    if (output_) output_->reporter().step(*report, progress_, schedule_);
   }
 }
 

@@ -77,12 +77,23 @@ Array read_array(const std::string& path) {
   return array;
 }
 
+// Whether its header promises grey images of at most so many bytes. Whoever reads a damaged file says why.
+bool is_small(const Path& images, double most_bytes) try {
+  const std::string start = start_of_content(images);
+  const ElementType* type = type_in(start);
+  if (type == nullptr || start[3] != 3 || start.size() < 16) return false;
+  const auto size = [&](int dimension) {
+    return big_endian<uint32_t>(reinterpret_cast<const uint8_t*>(start.data()) + 4, dimension);
+  };
+  return size(0) * size(1) * size(2) * type->size <= most_bytes;
+} catch (const InputError&) {
+  return false;
+}
+
 // Unpacking takes most of a small run's start, so a spare thread does a share. A large file waits for its
 // turn, since only then is it known how much memory is left.
 std::future<Array> start_reading(const Path& path, bool has_spare_thread) {
-  constexpr uintmax_t kSmallFile = 4 << 20;
-  std::error_code ignored;
-  const bool starts_now = has_spare_thread && std::filesystem::file_size(path, ignored) <= kSmallFile;
+  const bool starts_now = has_spare_thread && is_small(path, 16 << 20);
   return std::async(starts_now ? std::launch::async : std::launch::deferred, read_array, path.string());
 }
 
@@ -119,13 +130,8 @@ Part read_pair(Split split, const IdxPair& pair, std::future<Array> images, Read
 bool is_small_idx_set(const std::string& path) {
   constexpr double kMnistBytes = 60000.0 * 28 * 28;
   const std::optional<IdxSet> set = find_idx_set(path);
-  if (!set || !set->contains(Split::train) || !set->at(Split::train).whole()) return false;
-  const std::string start = start_of_content(set->at(Split::train).images);
-  if (type_in(start) == nullptr || start[3] != 3 || start.size() < 16) return false;
-  const auto size = [&](int dimension) {
-    return big_endian<uint32_t>(reinterpret_cast<const uint8_t*>(start.data()) + 4, dimension);
-  };
-  return size(0) * size(1) * size(2) <= kMnistBytes;
+  return set && set->contains(Split::train) && set->at(Split::train).whole() &&
+         is_small(set->at(Split::train).images, kMnistBytes);
 }
 
 Parts read_idx_set(const Path& path, Reading& reading) {

@@ -106,10 +106,10 @@ void Reporter::recipe(const Schedule& schedule, bool has_own_optimizer) {
   if (!traits_.augmentation.empty()) say("Augmentation: " + traits_.augmentation);
 }
 
-void Reporter::step(const StepReport& report, const Progress& progress, const Schedule& schedule,
-                    Clock::time_point now) {
+void Reporter::step(const StepReport& report, const Progress& progress, const Schedule& schedule) {
   const bool logged = report.step % settings_.log_every == 0;
   if (logged) unwritten_.push_back({report.step, report.epoch, report.tally.loss, report.lr});
+  const Clock::time_point now = Clock::now();
   if (now - last_flush_ >= kRefresh) {
     write_steps();
     metrics_.flush();

@@ -34,8 +34,7 @@ class Reporter {
   void say(const std::string& line) { console_.line(line); }
   void recipe(const Schedule& schedule, bool has_own_optimizer);
   // `progress` may be a few steps ahead of `report`.
-  void step(const StepReport& report, const Progress& progress, const Schedule& schedule,
-            std::chrono::steady_clock::time_point now);
+  void step(const StepReport& report, const Progress& progress, const Schedule& schedule);
   void epoch_trained(const Progress& progress, const Schedule& schedule);
   void evaluated(const Progress& progress, const Score& score, HeldOut set);
   void epoch_ended(const Progress& progress);
