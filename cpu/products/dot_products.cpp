@@ -15,10 +15,8 @@ HWY_BEFORE_NAMESPACE();
 namespace ringlet::cpu::HWY_NAMESPACE {
 namespace {
 
-// The rows of the taller and of the shorter matrix whose sums fit in registers.
-constexpr int kTallRows = kLanes == 16 ? 6 : 4;
-constexpr int kLastRows = kTallRows / 2;  // for what is left of the taller
-constexpr int kShortRows = kLanes == 16 ? 4 : 3;
+// The sides of a tile whose sums fit in registers.
+constexpr int kLongSide = kLanes == 16 ? 6 : 4, kShortSide = kLanes == 16 ? 4 : 3;
 // So much of the tall rows stays in the first-level cache while the short matrix passes.
 constexpr int64_t kMostDepth = 1024;
 constexpr int64_t kRoundDepth = int64_t{16} * kLanes;
@@ -51,12 +49,12 @@ struct Dots {
   HWY_INLINE void multiply_add(const float* const* tall, const float* rows, int64_t stride, int64_t k,
                                Lanes lanes) {
     Vec short_values[Rows];
-#pragma GCC unroll 4
+#pragma GCC unroll 6
     for (int i = 0; i < Rows; ++i) short_values[i] = lanes.load(rows + i * stride + k);
 #pragma GCC unroll 6
     for (int j = 0; j < Tall; ++j) {
       const Vec tall_value = lanes.load(tall[j] + k);
-#pragma GCC unroll 4
+#pragma GCC unroll 6
       for (int i = 0; i < Rows; ++i) {
         sums[i * Tall + j] = hn::MulAdd(short_values[i], tall_value, sums[i * Tall + j]);
       }
@@ -65,7 +63,7 @@ struct Dots {
 };
 
 // totals[i · Tall + j] = row i of the `count` short rows · tall[j]
-template <int Tall, int Rows = kShortRows>
+template <int Tall, int Rows>
 void dot_rows(int count, const float* rows, int64_t stride, const float* const* tall, int64_t depth,
               Lookahead& lookahead, float* totals) {
   if constexpr (Rows > 1) {
@@ -94,11 +92,12 @@ struct Side {
 };
 
 // Adds the products of some tall rows with all short rows to c.
-void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k, float* c) {
-  // A small matrix is in the cache already.
-  const bool streams = tall.rows * k > (1 << 16);
+template <int kTallRows, int kShortRows>
+void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k, bool streams, float* c) {
+  constexpr int kLastRows = kTallRows / 2;  // for what is left of the taller
   const int64_t most_depth = block_size(k, kMostDepth, kLanes);
   const int64_t groups = divide_up(few.rows, kShortRows);
+  const int64_t group_rows = divide_up(few.rows, groups);  // equal groups, since a small one is slow
   for (int64_t row = range.begin; row < range.end; row += kTallRows) {
     const int64_t rows = std::min<int64_t>(kTallRows, range.end - row);
     Lookahead lookahead;
@@ -111,13 +110,13 @@ void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k,
       for (int j = 0; j < kTallRows; ++j) {
         tall_rows[j] = tall.data + (row + std::min<int64_t>(j, rows - 1)) * k + begin;
       }
-      for (int64_t first = 0; first < few.rows; first += kShortRows) {
-        const int count = static_cast<int>(std::min<int64_t>(kShortRows, few.rows - first));
+      for (int64_t first = 0; first < few.rows; first += group_rows) {
+        const int count = static_cast<int>(std::min(group_rows, few.rows - first));
         float totals[round_up(kShortRows * kTallRows, kLanes)];
         const bool is_short = rows <= kLastRows;
-        (is_short ? dot_rows<kLastRows> : dot_rows<kTallRows>)(count, few.data + first * k + begin, k,
-                                                               tall_rows, std::min(most_depth, k - begin),
-                                                               lookahead, totals);
+        (is_short ? dot_rows<kLastRows, kShortRows>
+                  : dot_rows<kTallRows, kShortRows>)(count, few.data + first * k + begin, k, tall_rows,
+                                                     std::min(most_depth, k - begin), lookahead, totals);
         for (int i = 0; i < count; ++i) {
           float* target = c + (first + i) * few.c_step + row * tall.c_step;
           for (int j = 0; j < rows; ++j)
@@ -133,7 +132,10 @@ void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k,
 void multiply_part(const Gemm& args, int part, int parts) {
   const Side a{args.a, args.m, args.n}, b{args.b, args.n, 1};
   const bool a_is_tall = args.m > args.n;
-  const Range tall = share_in_units(std::max(args.m, args.n), kTallRows, part, parts);
+  // A small matrix is in the cache already. There, fewer of its rows leave the first level to the other.
+  const bool streams = std::max(args.m, args.n) * args.k > (1 << 16);
+  constexpr int kCachedRows = 4, kOtherRows = kLongSide * kShortSide / kCachedRows;
+  const Range tall = share_in_units(std::max(args.m, args.n), streams ? kLongSide : kCachedRows, part, parts);
   const Range rows = a_is_tall ? tall : Range{0, args.m}, columns = a_is_tall ? Range{0, args.n} : tall;
   const bool activates = args.activation != Activation::none;
 
@@ -144,7 +146,9 @@ void multiply_part(const Gemm& args, int part, int parts) {
       lanes.store(start, args.c + row * args.n + j);
     });
   }
-  add_dot_products(a_is_tall ? a : b, tall, a_is_tall ? b : a, args.k, args.c);
+  const auto add =
+      streams ? add_dot_products<kLongSide, kShortSide> : add_dot_products<kCachedRows, kOtherRows>;
+  add(a_is_tall ? a : b, tall, a_is_tall ? b : a, args.k, streams, args.c);
   if (!activates) return;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t first = row * args.n + columns.begin;
