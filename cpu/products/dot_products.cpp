@@ -92,8 +92,8 @@ struct Side {
 };
 
 // Adds the products of some tall rows with all short rows to c.
-template <int kTallRows, int kShortRows>
-void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k, bool streams, float* c) {
+template <int kTallRows, int kShortRows, bool kStreams>
+void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k, float* c) {
   constexpr int kLastRows = kTallRows / 2;  // for what is left of the taller
   const int64_t most_depth = block_size(k, kMostDepth, kLanes);
   const int64_t groups = divide_up(few.rows, kShortRows);
@@ -101,7 +101,7 @@ void add_dot_products(const Side& tall, Range range, const Side& few, int64_t k,
   for (int64_t row = range.begin; row < range.end; row += kTallRows) {
     const int64_t rows = std::min<int64_t>(kTallRows, range.end - row);
     Lookahead lookahead;
-    if (streams) lookahead.add(tall.data + (row + rows) * k, std::min(rows, range.end - row - rows), k, k);
+    if (kStreams) lookahead.add(tall.data + (row + rows) * k, std::min(rows, range.end - row - rows), k, k);
     lookahead.spread_over(groups * (k / kRoundDepth));
 
     for (int64_t begin = 0; begin < k; begin += most_depth) {
@@ -146,9 +146,9 @@ void multiply_part(const Gemm& args, int part, int parts) {
       lanes.store(start, args.c + row * args.n + j);
     });
   }
-  const auto add =
-      streams ? add_dot_products<kLongSide, kShortSide> : add_dot_products<kCachedRows, kOtherRows>;
-  add(a_is_tall ? a : b, tall, a_is_tall ? b : a, args.k, streams, args.c);
+  const auto add = streams ? add_dot_products<kLongSide, kShortSide, true>
+                           : add_dot_products<kCachedRows, kOtherRows, false>;
+  add(a_is_tall ? a : b, tall, a_is_tall ? b : a, args.k, args.c);
   if (!activates) return;
   for (int64_t row = rows.begin; row < rows.end; ++row) {
     const int64_t first = row * args.n + columns.begin;
